@@ -1,0 +1,132 @@
+//! Searches for the spellings of live values.
+//!
+//! Needles and text are both compared *unwrapped*: without line breaks, the indentation after them, and colour
+//! codes. That one rule finds wrapped base64, re-indented keys and either line ending.
+//!
+//! Twenty secrets have hundreds of spellings, too many for a vectorized multi-pattern search. But every needle is
+//! long, so it is enough to look up four bytes of the text every few bytes.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+
+use crate::{MIN_SECRET_LENGTH, Span, escape_length};
+
+const GRAM: usize = 4;
+const LONGEST_STRIDE: usize = 16;
+const FILTER_BITS: u32 = 18;
+
+pub(crate) struct LiveValues {
+    /// Sorted, for the search by prefix.
+    needles: Vec<Vec<u8>>,
+    longest: usize,
+    stride: usize,
+    /// For each gram near the start of a needle: which needle, and at what offset.
+    grams: HashMap<u32, Vec<(usize, usize)>>,
+    filter: Box<[u64; 1 << (FILTER_BITS - 6)]>,
+}
+
+impl LiveValues {
+    pub(crate) fn new(spellings: impl Iterator<Item = String>) -> Option<Self> {
+        let unwrapped = spellings.map(|spelling| Unwrapped::new(spelling.as_bytes()).bytes.into_owned());
+        let mut needles: Vec<_> = unwrapped.filter(|needle| needle.len() > GRAM).collect();
+        needles.sort_unstable();
+        needles.dedup();
+        let shortest = needles.iter().map(Vec::len).min()?;
+        let longest = needles.iter().map(Vec::len).max().unwrap_or(MIN_SECRET_LENGTH);
+        let stride = (shortest + 1 - GRAM).min(LONGEST_STRIDE);
+
+        let mut grams = HashMap::<_, Vec<_>>::default();
+        let mut filter = Box::new([0; 1 << (FILTER_BITS - 6)]);
+        for (index, needle) in needles.iter().enumerate() {
+            for (offset, bytes) in needle.array_windows().take(stride).enumerate() {
+                let gram = u32::from_le_bytes(*bytes);
+                grams.entry(gram).or_default().push((index, offset));
+                let (word, bit) = filter_slot(gram);
+                filter[word] |= bit;
+            }
+        }
+        Some(Self { needles, longest, stride, grams, filter })
+    }
+
+    pub(crate) fn find(&self, text: &[u8], spans: &mut Vec<Span>) {
+        let text = Unwrapped::new(text);
+        let mut at = 0;
+        while let Some(bytes) = text.bytes.get(at..).and_then(<[u8]>::first_chunk) {
+            let gram = u32::from_le_bytes(*bytes);
+            let (word, bit) = filter_slot(gram);
+            if self.filter[word] & bit != 0 {
+                self.confirm(&text, at, gram, spans);
+            }
+            at += self.stride;
+        }
+    }
+
+    #[cold]
+    fn confirm(&self, text: &Unwrapped, at: usize, gram: u32, spans: &mut Vec<Span>) {
+        for &(index, offset) in self.grams.get(&gram).into_iter().flatten() {
+            let needle = &self.needles[index];
+            if let Some(start) = at.checked_sub(offset)
+                && text.bytes[start..].starts_with(needle)
+            {
+                spans.push(text.original(start)..text.original(start + needle.len() - 1) + 1);
+            }
+        }
+    }
+
+    /// Where a needle may have begun that `text` ends in the middle of.
+    pub(crate) fn unfinished(&self, text: &[u8]) -> Option<usize> {
+        let text = Unwrapped::new(text);
+        let length = text.bytes.len();
+        let start = (length.saturating_sub(self.longest)..length).find(|start| {
+            let tail = &text.bytes[*start..];
+            let next = self.needles.partition_point(|needle| needle.as_slice() <= tail);
+            self.needles.get(next).is_some_and(|needle| needle.starts_with(tail))
+        })?;
+        Some(text.original(start))
+    }
+
+    pub(crate) fn longest(&self) -> usize {
+        self.longest
+    }
+}
+
+fn filter_slot(gram: u32) -> (usize, u64) {
+    let hash = gram.wrapping_mul(0x9e37_79b1) >> (32 - FILTER_BITS);
+    ((hash >> 6) as usize, 1 << (hash & 63))
+}
+
+struct Unwrapped<'a> {
+    bytes: Cow<'a, [u8]>,
+    /// Where each piece after a removal starts: in `bytes`, and in the original.
+    pieces: Vec<(usize, usize)>,
+}
+
+impl<'a> Unwrapped<'a> {
+    fn new(text: &'a [u8]) -> Self {
+        let (mut bytes, mut pieces, mut copied) = (Vec::new(), Vec::new(), 0);
+        for at in memchr::memchr3_iter(b'\n', b'\r', 0x1b, text) {
+            if at < copied {
+                continue;
+            }
+            bytes.reserve(text.len() - copied);
+            bytes.extend_from_slice(&text[copied..at]);
+            copied = at
+                + match text[at] {
+                    0x1b => escape_length(&text[at..]).unwrap_or(1),
+                    _ => text[at..].iter().take_while(|byte| byte.is_ascii_whitespace()).count(),
+                };
+            pieces.push((bytes.len(), copied));
+        }
+        if pieces.is_empty() {
+            return Self { bytes: Cow::Borrowed(text), pieces };
+        }
+        bytes.extend_from_slice(&text[copied..]);
+        Self { bytes: Cow::Owned(bytes), pieces }
+    }
+
+    fn original(&self, at: usize) -> usize {
+        let pieces_before = self.pieces.partition_point(|(start, _)| *start <= at);
+        self.pieces[..pieces_before].last().map_or(at, |(start, original)| original + at - start)
+    }
+}

@@ -1,0 +1,112 @@
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use regex::bytes::Regex;
+
+use crate::live::LiveValues;
+use crate::{Span, encodings, shapes};
+
+/// What stands in for a secret.
+pub const MASK: &str = "[REDACTED]";
+
+/// Masking anything shorter would hide ordinary words, and show the secret by where the masks fall.
+pub const MIN_SECRET_LENGTH: usize = 6;
+
+/// The secrets that a [`Redactor`] is built from.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    values: BTreeSet<String>,
+    patterns: Vec<Regex>,
+    too_short: BTreeSet<String>,
+}
+
+impl Secrets {
+    /// Adds a live value. `name` says where it came from, for the warning about short ones.
+    pub fn add_value(&mut self, name: &str, value: &str) {
+        let value = value.trim();
+        if value.len() >= MIN_SECRET_LENGTH {
+            self.values.insert(value.to_owned());
+        } else if !value.is_empty() {
+            self.too_short.insert(name.to_owned());
+        }
+    }
+
+    /// Masks each match within a line, or only its first group if the pattern has one.
+    pub fn add_pattern(&mut self, pattern: Regex) {
+        self.patterns.push(pattern);
+    }
+
+    /// The names of the values that are too short to mask.
+    pub fn too_short(&self) -> impl Iterator<Item = &str> {
+        self.too_short.iter().map(String::as_str)
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        let spellings = self.values.iter().flat_map(|value| encodings::spellings(value));
+        Redactor { live: LiveValues::new(spellings), patterns: self.patterns.clone() }
+    }
+}
+
+/// Finds secrets and masks them.
+pub struct Redactor {
+    pub(crate) live: Option<LiveValues>,
+    patterns: Vec<Regex>,
+}
+
+impl Redactor {
+    /// A redactor that knows only the built-in shapes.
+    pub const fn without_secrets() -> Self {
+        Self { live: None, patterns: Vec::new() }
+    }
+
+    /// `text` with each secret replaced by [`MASK`].
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let spans = self.find(text.as_bytes());
+        if spans.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        let mut masked = String::with_capacity(text.len());
+        let mut copied = 0;
+        for span in spans {
+            masked.push_str(&text[copied..text.floor_char_boundary(span.start).max(copied)]);
+            masked.push_str(MASK);
+            copied = text.ceil_char_boundary(span.end);
+        }
+        Cow::Owned(masked + &text[copied..])
+    }
+
+    /// Where the secrets are, in order and with overlaps merged.
+    pub(crate) fn find(&self, text: &[u8]) -> Vec<Span> {
+        let mut spans = Vec::new();
+        shapes::find(text, &mut spans);
+        if let Some(live) = &self.live {
+            live.find(text, &mut spans);
+        }
+        self.find_patterns(text, &mut spans);
+        spans.sort_unstable_by_key(|span| span.start);
+        spans.dedup_by(|next, kept| {
+            let overlaps = next.start < kept.end;
+            if overlaps {
+                kept.end = kept.end.max(next.end);
+            }
+            overlaps
+        });
+        spans
+    }
+
+    // Line by line, so that a match never depends on where a stream was split.
+    fn find_patterns(&self, text: &[u8], spans: &mut Vec<Span>) {
+        if self.patterns.is_empty() {
+            return;
+        }
+        let mut start = 0;
+        for end in memchr::memchr2_iter(b'\n', b'\r', text).chain([text.len()]) {
+            let line = &text[start..end];
+            for pattern in self.patterns.iter().filter(|pattern| pattern.is_match(line)) {
+                let secrets = pattern.captures_iter(line).filter_map(|groups| groups.get(1).or(groups.get(0)));
+                spans.extend(secrets.filter(|it| !it.is_empty()).map(|it| start + it.start()..start + it.end()));
+            }
+            start = end + 1;
+        }
+    }
+}
