@@ -1,0 +1,130 @@
+use checkpost_findings::{Baseline, CommitId, Message};
+use serde::{Deserialize, Serialize};
+
+use crate::{GitRef, GitUrl, Label, PublicKey, RepositoryName, Suite};
+
+/// Every one is a signed `POST`. `{lease}` stands for a lease's id.
+pub mod routes {
+    pub const ENROLL: &str = "/runner/v1/enroll";
+    pub const ROTATE_KEY: &str = "/runner/v1/rotate-key";
+    pub const CLAIM: &str = "/runner/v1/claim";
+    pub const OPEN: &str = "/runner/v1/open";
+    pub const EVENTS: &str = "/runner/v1/events";
+    pub const HEARTBEAT: &str = "/runner/v1/leases/{lease}/heartbeat";
+    pub const RELINQUISH: &str = "/runner/v1/leases/{lease}/relinquish";
+    pub const RESULT: &str = "/runner/v1/leases/{lease}/result";
+}
+
+/// Signed by the key that it registers.
+#[derive(Serialize, Deserialize)]
+pub struct Enroll {
+    pub token: String,
+    pub public_key: PublicKey,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Enrolled {
+    pub runner_id: String,
+    pub name: Label,
+    pub tenant: Label,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RotateKey {
+    pub public_key: PublicKey,
+    /// From [`SecretKey::succession_proof`](crate::SecretKey::succession_proof).
+    pub proof: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Claim {
+    /// The same on each retry, so that a lease whose reply was lost is handed out again.
+    pub request_id: Label,
+    #[serde(default)]
+    pub wait_seconds: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Claimed {
+    pub lease: Option<Lease>,
+}
+
+/// Starts a run of code that the runner already has.
+#[derive(Serialize, Deserialize)]
+pub struct Open {
+    pub request_id: Label,
+    pub repository: RepositoryName,
+    #[serde(flatten)]
+    pub target: Target,
+}
+
+/// What a run checks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub commit: CommitId,
+    #[serde(default, rename = "ref")]
+    pub git_ref: Option<GitRef>,
+    /// The branch to compare with.
+    #[serde(default)]
+    pub base: Option<GitRef>,
+    #[serde(default)]
+    pub suite: Suite,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trust {
+    Trusted,
+    /// Also any level that is not known.
+    #[default]
+    #[serde(other)]
+    Untrusted,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Lease {
+    pub id: Label,
+    pub run_id: Label,
+    pub run_url: String,
+    pub attempt: u32,
+    pub repository: RepositoryName,
+    pub git_url: Option<GitUrl>,
+    #[serde(flatten)]
+    pub target: Target,
+    #[serde(default)]
+    pub trust: Trust,
+    pub heartbeat_ms: u64,
+    pub baseline: Option<Baseline>,
+}
+
+/// In order. An attempt never goes back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Claimed,
+    PreparingSource,
+    Running,
+    UploadingArtifacts,
+    Reporting,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Heartbeat {
+    pub stage: Stage,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Relinquish {
+    pub reason: Message,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum RunnerEvent {
+    /// No lease is named for what an earlier process left.
+    WorkspaceCleanupFailed { lease: Option<Label> },
+}
+
+/// The answer to a request that has nothing else to say.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Acknowledged {}
