@@ -1,0 +1,120 @@
+//! Runs one check's command, and keeps its output in files that have no name.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use checkpost_findings::{Ending, LocalText, limits};
+use checkpost_redact::{Redactor, looks_secret};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio_util::sync::CancellationToken;
+
+use super::Environment;
+use crate::config::Check;
+use crate::process::{self, ProcessGroup};
+
+/// The job's own credentials, which no tool needs in order to check code.
+const WITHHELD: &[&str] = &[
+    "GITHUB_TOKEN",
+    "GH_TOKEN",
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+    "ACTIONS_ID_TOKEN_REQUEST_URL",
+    "ACTIONS_RUNTIME_TOKEN",
+];
+/// A process that left the group may hold the pipes open for ever.
+const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(2);
+
+pub(super) struct Ran {
+    pub(super) ending: Ending,
+    /// Standard output and standard error, if the command started.
+    pub(super) output: Option<[File; 2]>,
+}
+
+pub(super) async fn run(check: &Check, folder: &Path, environment: &Environment, cancelled: &CancellationToken) -> Ran {
+    let mut command = process::shell(&check.run);
+    command.current_dir(folder).stdout(Stdio::piped()).stderr(Stdio::piped());
+    match environment {
+        Environment::Only(variables) => drop(command.env_clear().envs(variables.iter().cloned())),
+        Environment::Inherited => {
+            let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+            let is_ours =
+                |name: &str| WITHHELD.contains(&name) || (name.starts_with("CHECKPOST_") && looks_secret(name));
+            for name in names.filter(|name| is_ours(name) && !check.pass_env.contains(name)) {
+                command.env_remove(name);
+            }
+        }
+    }
+    match supervise(command, check.timeout(), cancelled).await {
+        Ok((ending, output)) => Ran { ending, output: Some(output) },
+        Err(error) => Ran { ending: Ending::NotStarted(error.to_string()), output: None },
+    }
+}
+
+async fn supervise(
+    command: tokio::process::Command,
+    timeout: Duration,
+    cancelled: &CancellationToken,
+) -> io::Result<(Ending, [File; 2])> {
+    let [mut stdout_file, mut stderr_file] = [tempfile::tempfile()?, tempfile::tempfile()?];
+    let mut group = ProcessGroup::spawn(command)?;
+    let (stdout, stderr) = group.take_output();
+    let ended = CancellationToken::new();
+    let waiting = async {
+        let ending = tokio::select! {
+            status = group.wait() => status.map(|status| match process::killing_signal(status) {
+                Some(signal) => Ending::Signalled(signal),
+                None => Ending::Exited(status.code().unwrap_or(-1)),
+            }),
+            () = tokio::time::sleep(timeout) => Ok(Ending::TimedOut(timeout)),
+            () = cancelled.cancelled() => Ok(Ending::Cancelled),
+        };
+        group.terminate().await;
+        drop(group);
+        ended.cancel();
+        ending
+    };
+    let (ending, (), ()) =
+        tokio::try_join!(waiting, spool(stdout, &mut stdout_file, &ended), spool(stderr, &mut stderr_file, &ended))?;
+    Ok((ending, [stdout_file, stderr_file]))
+}
+
+async fn spool(pipe: Option<impl AsyncRead + Unpin>, file: &mut File, ended: &CancellationToken) -> io::Result<()> {
+    // One byte past the limit is enough for the reader to refuse it.
+    let Some(mut pipe) = pipe.map(|pipe| pipe.take(limits::REPORT_BYTES + 1)) else { return Ok(()) };
+    let mut buffer = vec![0; 64 * 1024];
+    let mut given_up = std::pin::pin!(async {
+        ended.cancelled().await;
+        tokio::time::sleep(LAST_OUTPUT_WAIT).await;
+    });
+    loop {
+        tokio::select! {
+            read = pipe.read(&mut buffer) => match read? {
+                0 => return Ok(()),
+                length => file.write_all(&buffer[..length])?,
+            },
+            () = &mut given_up => return Ok(()),
+        }
+    }
+}
+
+impl Ran {
+    /// The last lines of each stream. Much more is redacted than is kept, so that no secret is cut in two.
+    pub(super) fn output_end(&mut self, redactor: &Redactor) -> String {
+        const REDACTED_BYTES: u64 = 128 * 1024;
+        const LINES: usize = 12;
+        const LONGEST_LINE: usize = 300;
+        let mut kept = Vec::new();
+        for file in self.output.iter_mut().flatten() {
+            let mut end = Vec::new();
+            let start = file.metadata().map_or(0, |it| it.len().saturating_sub(REDACTED_BYTES));
+            let _ = file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut end));
+            let text = LocalText::new(redactor, &String::from_utf8_lossy(&end));
+            let lines: Vec<_> = text.lines().skip((start > 0).into()).collect();
+            let last = &lines[lines.len().saturating_sub(LINES)..];
+            kept.extend(last.iter().map(|line| line[..line.floor_char_boundary(LONGEST_LINE)].to_owned()));
+        }
+        kept.join("\n")
+    }
+}

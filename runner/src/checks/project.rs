@@ -1,0 +1,91 @@
+//! A folder to check, and what its result is compared with.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use checkpost_findings::{Baseline, CheckOutcome, Checkout, Commit, Judge, Outcome, Scope};
+use checkpost_redact::Secrets;
+
+use crate::config::{Check, Config};
+use crate::git::Git;
+
+pub(crate) struct Project {
+    /// The repository's top, or else `folder`. Like it, free of links.
+    pub(crate) root: PathBuf,
+    pub(crate) folder: PathBuf,
+    pub(crate) config: Config,
+    pub(crate) git: Option<Git>,
+    /// As it was before any check could change the tree.
+    pub(crate) commit: Option<Commit>,
+    pub(crate) notices: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Comparison {
+    pub(crate) base: Option<String>,
+    pub(crate) baseline: Option<Baseline>,
+}
+
+impl Project {
+    pub(crate) async fn open(folder: &Path, config: Config) -> anyhow::Result<Self> {
+        let folder =
+            dunce::canonicalize(folder).with_context(|| format!("cannot open the folder {}", folder.display()))?;
+        let git = Git::containing(&folder).await;
+        let commit = match &git {
+            Some(git) => git.head().await,
+            None => None,
+        };
+        let root = git.as_ref().map_or(folder.clone(), |git| git.root().to_owned());
+        let with_artifacts = config.checks.iter().filter(|check| !check.artifacts.is_empty());
+        let notices =
+            with_artifacts.map(|it| format!("{}: this version does not upload `artifacts`", it.id())).collect();
+        Ok(Self { root, folder, config, git, commit, notices })
+    }
+
+    /// A path below the root, as the result writes it.
+    pub(crate) fn relative(&self, path: &Path) -> String {
+        path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy().replace('\\', "/")
+    }
+
+    pub(super) fn folder_of(&self, check: &Check) -> Result<PathBuf, String> {
+        match dunce::canonicalize(self.folder.join(check.dir.replace('\\', "/"))) {
+            Ok(folder) if !folder.starts_with(&self.root) => Err("its `dir` leads out of the checkout".into()),
+            Ok(folder) if folder.is_dir() => Ok(folder),
+            _ => Err(format!("its `dir`, {}, is not a folder", check.dir)),
+        }
+    }
+
+    pub(crate) async fn judge(&mut self, secrets: &Secrets, comparison: Comparison) -> Judge {
+        let Comparison { base, baseline } = comparison;
+        let gate = self.config.gate();
+        let mut judge = Judge { gate, baseline, ..Judge::new(Checkout::new(&self.root), secrets.redactor()) };
+        let short = secrets.too_short().map(|name| format!("the value of {name} is too short to mask: make it longer"));
+        self.notices.extend(short);
+
+        let changes = match (&self.git, &base) {
+            _ if gate.scope != Scope::Changed => Ok(None),
+            (None, _) => Err("this is not a git checkout".into()),
+            (_, None) => Err("no base was given (--base)".into()),
+            (Some(git), Some(base)) => git.changes_since(base).await.map(Some),
+        };
+        match changes {
+            Ok(changes) => judge.changes = changes,
+            Err(why) => self.notices.push(format!("scope is \"changed\", but {why}: the gate covers every finding")),
+        }
+        if gate.scope == Scope::New && judge.baseline.is_none() {
+            let why = "there is no baseline (--baseline, or a stored run of the base branch)";
+            self.notices.push(format!("scope is \"new\", but {why}: the gate covers every finding"));
+        }
+        if let (Some(git), Some(baseline)) = (&self.git, &judge.baseline) {
+            judge.renames = git.renames_since(baseline.commit.as_ref(), base.as_deref()).await;
+        }
+        judge
+    }
+
+    pub(crate) fn conclude(&self, judge: &Judge, checks: Vec<CheckOutcome>) -> Outcome {
+        let mut outcome = judge.conclude(checks);
+        outcome.result.commit = self.commit.clone();
+        outcome.result.notices = self.notices.iter().map(|notice| judge.redactor.text(notice)).collect();
+        outcome
+    }
+}

@@ -1,0 +1,235 @@
+//! `checkpost.toml`.
+
+mod mistake;
+mod validate;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use checkpost_findings::{CheckRules, FailOn, Format, Gate, HttpsUrl, LinePattern, Scope, Severity};
+use checkpost_redact::Secrets;
+use globset::{GlobBuilder, GlobSet};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, de};
+use toml::Spanned;
+
+pub(crate) use self::mistake::Mistake;
+
+pub(crate) const FILE_NAME: &str = "checkpost.toml";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+/// Which checks to run, and what they are held to.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[schemars(title = "checkpost.toml")]
+pub(crate) struct Config {
+    /// `false` keeps the tools' messages out of the result.
+    messages: Option<bool>,
+    gate: GateConfig,
+    redact: RedactConfig,
+    #[serde(rename = "check")]
+    pub(crate) checks: Vec<Check>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+struct GateConfig {
+    fail_on: FailOn,
+    scope: Scope,
+    /// The least line coverage that passes, in per cent.
+    #[schemars(with = "Option<f64>", range(min = 0, max = 100), skip_serializing)]
+    min_coverage: Option<Spanned<f64>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+struct RedactConfig {
+    /// More variables whose values are secret.
+    env: Vec<String>,
+    /// Regular expressions for more kinds of secret. If one has a group, only that is masked.
+    #[schemars(with = "Vec<String>")]
+    patterns: Vec<SecretPattern>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Check {
+    /// History is keyed on this.
+    #[schemars(with = "String", regex(pattern = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"))]
+    id: Spanned<String>,
+    /// A shell command. With no `reports`, its output is the report.
+    pub(crate) run: String,
+    /// Where it runs, relative to this file.
+    #[serde(default)]
+    pub(crate) dir: String,
+    /// Globs, relative to `dir`, for the reports that the command writes.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    pub(crate) reports: Vec<Glob>,
+    /// A format's name, or `exit-code` for a command that has no report. Recognised from the content if left out.
+    #[schemars(schema_with = "format_schema")]
+    #[serde(default)]
+    pub(crate) format: Option<Reading>,
+    /// A regular expression with groups named `message` and any of `path`, `line`, `column`, `end_line`, `severity`
+    /// and `rule`.
+    #[schemars(with = "Option<String>")]
+    pub(crate) pattern: Option<LinePattern>,
+    /// Such as "90s" or "10m". The default is "30m".
+    #[schemars(with = "Option<String>")]
+    timeout: Option<Timeout>,
+    /// The exit codes by which the tool says that it found problems. The default is `[1]`.
+    findings_exit_codes: Option<Vec<i32>>,
+    /// Lets a test report have no tests.
+    #[serde(default)]
+    pub(crate) allow_empty: bool,
+    /// Checks that must pass before this one starts.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>", skip_serializing)]
+    needs: Vec<Spanned<String>>,
+    /// Globs, relative to this file, for files whose findings are dropped.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    ignore: Vec<Glob>,
+    /// By rule, or by a prefix that ends in `*`.
+    #[serde(default)]
+    severity: BTreeMap<String, Severity>,
+    /// A JSON object of numbers that the command writes, relative to `dir`.
+    #[schemars(with = "Option<String>")]
+    pub(crate) metrics: Option<Glob>,
+    /// HTTPS links to show with the result, by title.
+    #[serde(default)]
+    links: BTreeMap<String, HttpsUrl>,
+    /// Overrides the file's own `messages`.
+    messages: Option<bool>,
+    /// Variables that the command gets although they are normally kept from it.
+    #[serde(default)]
+    pub(crate) pass_env: Vec<String>,
+    /// Accepted, but not yet uploaded.
+    #[serde(default)]
+    pub(crate) artifacts: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reading {
+    ExitCode,
+    Report(Format),
+}
+
+const EXIT_CODE: &str = "exit-code";
+
+fn format_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"enum": Format::names().chain([EXIT_CODE]).collect::<Vec<_>>()})
+}
+
+#[derive(Clone)]
+pub(crate) struct Glob(pub(crate) String);
+struct Timeout(Duration);
+struct SecretPattern(regex::bytes::Regex);
+
+macro_rules! parsed_from_text {
+    ($($name:ident: $parse:expr;)+) => {$(
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let parse: fn(&str) -> Result<Self, String> = $parse;
+                parse(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+            }
+        }
+    )+};
+}
+
+parsed_from_text! {
+    Reading: |name| match name {
+        EXIT_CODE => Ok(Self::ExitCode),
+        name => name.parse().map(Self::Report).map_err(|error| format!("{error}, `{EXIT_CODE}`")),
+    };
+    Glob: str::parse;
+    Timeout: |text| match humantime::parse_duration(text) {
+        Ok(duration) if !duration.is_zero() => Ok(Self(duration)),
+        _ => Err("a time-out is a length of time with its unit, such as \"90s\" or \"10m\"".into()),
+    };
+    SecretPattern: |source| source.parse().map(Self).map_err(|error: regex::Error| error.to_string());
+}
+
+impl std::str::FromStr for Glob {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.replace('\\', "/");
+        compile(&text).map(|_| Self(text.trim_start_matches("./").to_owned())).map_err(|error| error.to_string())
+    }
+}
+
+/// `*` stops at a slash, and `**` does not.
+pub(crate) fn compile(glob: &str) -> Result<globset::Glob, globset::Error> {
+    GlobBuilder::new(glob).literal_separator(true).build()
+}
+
+impl Config {
+    pub(crate) fn read(path: &Path) -> anyhow::Result<Self> {
+        const LARGEST: u64 = 1 << 20;
+        let name = path.display();
+        let file = std::fs::metadata(path).map_err(|error| anyhow::anyhow!("cannot read {name}: {error}"))?;
+        anyhow::ensure!(file.is_file() && file.len() <= LARGEST, "{name} is not a file of at most 1 MiB");
+        let bytes = std::fs::read(path)?;
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        Ok(Self::parse(&text).map_err(|mistake| mistake.in_file(path, &text))?)
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self, Mistake> {
+        let config: Self = toml::from_str(text).map_err(|error| Mistake::from_parser(&error, text))?;
+        validate::validate(&config)?;
+        Ok(config)
+    }
+
+    pub(crate) fn gate(&self) -> Gate {
+        let GateConfig { fail_on, scope, min_coverage } = &self.gate;
+        Gate { fail_on: *fail_on, scope: *scope, min_coverage: min_coverage.as_ref().map(|it| *it.get_ref()) }
+    }
+
+    /// This process's secrets, and those that the file adds.
+    pub(crate) fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        secrets.add_environment(std::env::vars_os(), &self.redact.env);
+        self.redact.patterns.iter().for_each(|pattern| secrets.add_pattern(pattern.0.clone()));
+        secrets
+    }
+
+    /// For reports that no check made.
+    pub(crate) fn default_rules(&self) -> CheckRules {
+        CheckRules { messages: self.messages.unwrap_or(true), ..CheckRules::default() }
+    }
+
+    /// `folder` is this file's, relative to the repository.
+    pub(crate) fn rules(&self, check: &Check, folder: &str) -> CheckRules {
+        let defaults = self.default_rules();
+        let folder = if folder.is_empty() { String::new() } else { globset::escape(folder) + "/" };
+        // As in .gitignore, a folder covers all below it, and a bare name matches at any depth.
+        let ignored = check.ignore.iter().flat_map(|Glob(glob)| {
+            let glob = glob.trim_end_matches('/');
+            let depth = if glob.contains('/') { "" } else { "**/" };
+            ["", "/**"].map(|below| format!("{folder}{depth}{}{below}", glob.trim_start_matches('/')))
+        });
+        CheckRules {
+            findings_exit_codes: check.findings_exit_codes.clone().unwrap_or(defaults.findings_exit_codes),
+            ignore: GlobSet::new(ignored.filter_map(|glob| compile(&glob).ok())).unwrap_or_default(),
+            severity: check.severity.clone(),
+            messages: check.messages.unwrap_or(defaults.messages),
+            links: check.links.clone(),
+        }
+    }
+}
+
+impl Check {
+    pub(crate) fn id(&self) -> &str {
+        self.id.get_ref()
+    }
+
+    pub(crate) fn needs(&self) -> impl Iterator<Item = &str> {
+        self.needs.iter().map(|need| need.get_ref().as_str())
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        self.timeout.as_ref().map_or(DEFAULT_TIMEOUT, |timeout| timeout.0)
+    }
+}

@@ -1,0 +1,158 @@
+//! One attempt, from its lease to its result.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use checkpost_findings::{LocalText, RunResult};
+use checkpost_protocol::{Label, RunnerEvent, Stage, Trust, routes};
+use checkpost_redact::Redactor;
+use tokio_util::sync::CancellationToken;
+
+use super::workspace::Workspace;
+use super::{Daemon, source};
+use crate::checks::{self, Comparison, Environment, Execution, Progress, Project};
+use crate::config::{self, Config, Mistake};
+use crate::server::{HeldLease, Patience};
+
+/// What builds need in order to find their tools and reach their registries.
+#[rustfmt::skip]
+const ALLOWED_VARIABLES: &[&str] = &[
+    "PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ",
+    "CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOROOT", "JAVA_HOME", "PYENV_ROOT", "DOTNET_ROOT",
+    "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
+    "SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE",
+];
+
+/// Why an attempt has no result, in words that may be uploaded.
+type GivenUp = &'static str;
+
+impl Daemon {
+    pub(super) async fn run_job(&self, mut held: HeldLease) {
+        let run = held.lease.run_id.clone();
+        tracing::info!("run {run}: attempt {} at commit {}", held.lease.attempt, held.lease.target.commit);
+        let cancelled = self.stopping.child_token();
+        let (lost, cancel) = (held.lost.clone(), cancelled.clone());
+        let _watching = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
+            lost.cancelled().await;
+            cancel.cancel();
+        }));
+
+        let attempted = match self.work.create() {
+            Ok(workspace) => {
+                let attempted = self.attempt(&mut held, &workspace, &cancelled).await;
+                self.dispose(workspace, &held).await;
+                attempted
+            }
+            Err(error) => {
+                tracing::error!("run {run}: cannot make a workspace: {error}");
+                Err("the runner could not make a workspace")
+            }
+        };
+        let reported = match attempted {
+            _ if held.lost.is_cancelled() => return tracing::warn!("run {run}: stopped, because its lease was lost"),
+            _ if cancelled.is_cancelled() => Err("the runner was shut down"),
+            Ok(result) => self.report(&held, &result).await,
+            Err(reason) => Err(reason),
+        };
+        if let Err(reason) = reported {
+            tracing::warn!("run {run}: given back: {reason}");
+            held.relinquish(reason).await;
+        }
+    }
+
+    async fn attempt(
+        &self,
+        held: &mut HeldLease,
+        workspace: &Workspace,
+        cancelled: &CancellationToken,
+    ) -> Result<RunResult, GivenUp> {
+        if held.lease.trust != Trust::Trusted {
+            return Err("this runner cannot isolate an untrusted run");
+        }
+        held.enter(Stage::PreparingSource);
+        let folder = workspace.source();
+        let fetching = source::check_out(&held.lease, self.options.mirror_root.as_deref(), &folder);
+        cancelled.run_until_cancelled(fetching).await.ok_or("stopped")?.map_err(|error| {
+            let redactor = Config::default().secrets().redactor();
+            tracing::error!("run {}: {}", held.lease.run_id, &*LocalText::new(&redactor, &format!("{error:#}")));
+            "the commit could not be fetched: the runner's log has git's message"
+        })?;
+        let config = match read_config(&folder) {
+            Ok(config) => config,
+            Err(reason) => return Ok(RunResult::error(Redactor::without_secrets().text(&reason))),
+        };
+
+        let mut secrets = config.secrets();
+        secrets.add_value("the runner's key", &self.client.secret());
+        let base = held.lease.target.base.as_ref().map(ToString::to_string);
+        let comparison = Comparison { base, baseline: held.lease.baseline.take() };
+        let mut project = Project::open(&folder, config).await.map_err(|_| "the workspace could not be read")?;
+        let judge = cancelled.run_until_cancelled(project.judge(&secrets, comparison)).await.ok_or("stopped")?;
+        held.enter(Stage::Running);
+        let execution = Arc::new(Execution {
+            project,
+            judge,
+            environment: self.environment(workspace),
+            progress: Progress::Silent,
+            most_at_once: checks::default_parallelism(),
+            cancelled: cancelled.clone(),
+        });
+        let checks = execution.run_checks().await;
+        Ok(execution.project.conclude(&execution.judge, checks).outgoing().into_owned())
+    }
+
+    fn environment(&self, workspace: &Workspace) -> Environment {
+        let names = ALLOWED_VARIABLES.iter().copied().chain(self.options.pass_env.iter().map(String::as_str));
+        let passed = names.filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+        let temporary = ["TMPDIR", "TEMP", "TMP"].map(|name| (name.into(), workspace.temporary().into()));
+        Environment::Only(passed.chain(temporary).chain([(OsString::from("CI"), "true".into())]).collect())
+    }
+
+    async fn dispose(&self, workspace: Workspace, held: &HeldLease) {
+        let keeps = self.options.keep_workspace && held.lease.trust == Trust::Trusted;
+        let disposing = tokio::task::spawn_blocking(move || {
+            if keeps { workspace.keep().map(Some) } else { workspace.remove().map(|()| None) }
+        });
+        match disposing.await.unwrap_or_else(|error| Err(error.into())) {
+            Ok(Some(kept)) => tracing::info!("run {}: its workspace is kept in {}", held.lease.run_id, kept.display()),
+            Ok(None) => {}
+            Err(error) => {
+                drop(self.stopping.run_until_cancelled(self.report_failed_cleanup(&error, Some(&held.lease.id))).await)
+            }
+        }
+    }
+
+    pub(super) async fn report_failed_cleanup(&self, error: &io::Error, lease: Option<&Label>) {
+        tracing::error!("a workspace could not be removed: {error}");
+        let event = RunnerEvent::WorkspaceCleanupFailed { lease: lease.cloned() };
+        if let Err(error) = self.client.send(routes::EVENTS, &event, Patience::Endless).await {
+            tracing::error!("that could not be reported: {error}");
+        }
+    }
+
+    async fn report(&self, held: &HeldLease, result: &RunResult) -> Result<(), GivenUp> {
+        let run = &held.lease.run_id;
+        held.enter(Stage::Reporting);
+        let reporting = self.stopping.run_until_cancelled(held.report(result, Patience::Endless));
+        reporting.await.ok_or("the runner was shut down")?.map_err(|error| {
+            tracing::error!("run {run}: {error}");
+            "the server did not accept the result"
+        })?;
+        tracing::info!("run {run}: reported {}", result.decision);
+        Ok(())
+    }
+}
+
+fn read_config(folder: &Path) -> Result<Config, String> {
+    let (name, path) = (config::FILE_NAME, folder.join(config::FILE_NAME));
+    if path.symlink_metadata().is_err() {
+        return Err(format!("the commit has no {name}: `checkpost init` writes one"));
+    }
+    checks::open_inside(folder, &path).map_err(|why| format!("{name} {why}"))?;
+    Config::read(&path).map_err(|error| {
+        error.downcast_ref().map_or(format!("{name} cannot be read, or is over 1 MiB"), Mistake::summary)
+    })
+}

@@ -1,0 +1,41 @@
+//! Fetches exactly the commit that a lease names, with this machine's own git credentials.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use checkpost_findings::limits;
+use checkpost_protocol::Lease;
+
+use crate::git::Git;
+
+pub(super) async fn check_out(lease: &Lease, mirror_root: Option<&Path>, folder: &Path) -> anyhow::Result<()> {
+    let name = &lease.repository;
+    let origin = match (mirror_root, &lease.git_url) {
+        (Some(root), _) => {
+            let mirror =
+                [format!("{name}.git"), name.to_string()].map(|it| root.join(it)).into_iter().find(|it| it.is_dir());
+            mirror.with_context(|| format!("{} has no mirror of {name}", root.display()))?.display().to_string()
+        }
+        (None, Some(url)) => url.to_string(),
+        (None, None) => format!("https://github.com/{name}.git"),
+    };
+    let (git, commit) = (Git::at(folder), lease.target.commit.as_str());
+    let hash = if commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
+    git.run(&["init", "--quiet", "--template=", hash]).await?;
+    git.run(&["config", "--", "remote.origin.url", &origin]).await?;
+
+    let depth = format!("--depth={}", limits::ANCESTORS + 1);
+    let fetch = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"];
+    if let Err(refusal) = git.run(&[&fetch[..], &[&depth, "origin", commit]].concat()).await {
+        // Some servers hand out only what a ref names.
+        let named = lease.target.git_ref.as_ref().map(|name| name.full());
+        let refspec = named.as_deref().unwrap_or("+refs/heads/*:refs/remotes/origin/*");
+        let fetched = git.run(&[&fetch[..], &["origin", refspec]].concat()).await;
+        if fetched.is_err() || git.resolve(commit).await.is_none() {
+            return Err(refusal);
+        }
+    }
+    git.run(&["checkout", "--quiet", "--force", "--detach", commit]).await?;
+    ensure!(git.resolve("HEAD").await.as_deref() == Some(commit), "{commit} is not a commit");
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! A folder for each job. Each has a lock file beside it, so that daemons can share a work folder and still tell
+//! what a crash left behind.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use checkpost_protocol::random_hex;
+
+const PREFIX: &str = "job-";
+
+pub(super) struct WorkFolder(PathBuf);
+
+pub(super) struct Workspace {
+    path: PathBuf,
+    _lock: File,
+}
+
+fn create_private(path: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+impl WorkFolder {
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        create_private(path)?;
+        dunce::canonicalize(path).map(Self)
+    }
+
+    pub(super) fn free_mib(&self) -> io::Result<u64> {
+        Ok(fs4::available_space(&self.0)? >> 20)
+    }
+
+    pub(super) fn create(&self) -> io::Result<Workspace> {
+        let workspace = Workspace::lock(self.0.join(format!("{PREFIX}{}", random_hex::<8>())))?;
+        create_private(&workspace.source())?;
+        create_private(&workspace.temporary())?;
+        Ok(workspace)
+    }
+
+    /// Removes the workspaces that no running daemon holds, and returns the failures.
+    pub(super) fn clear_leftovers(&self) -> Vec<io::Error> {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let ours =
+            entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX) && entry.path().is_dir());
+        let abandoned = ours.filter_map(|entry| Workspace::lock(entry.path()).ok());
+        abandoned.filter_map(|workspace| workspace.remove().err()).collect()
+    }
+}
+
+impl Workspace {
+    fn lock(path: PathBuf) -> io::Result<Self> {
+        let lock = File::create(path.with_extension("lock"))?;
+        lock.try_lock()?;
+        Ok(Self { path, _lock: lock })
+    }
+
+    pub(super) fn source(&self) -> PathBuf {
+        self.path.join("source")
+    }
+
+    pub(super) fn temporary(&self) -> PathBuf {
+        self.path.join("tmp")
+    }
+
+    pub(super) fn keep(self) -> io::Result<PathBuf> {
+        let kept = self
+            .path
+            .with_file_name(self.path.file_name().unwrap_or_default().to_string_lossy().replace(PREFIX, "kept-"));
+        fs::rename(&self.path, &kept)?;
+        fs::remove_file(self.path.with_extension("lock"))?;
+        Ok(kept)
+    }
+
+    pub(super) fn remove(self) -> io::Result<()> {
+        let removed = fs::remove_dir_all(&self.path).or_else(|_| {
+            make_writable(&self.path);
+            fs::remove_dir_all(&self.path)
+        });
+        match removed {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(io::Error::new(error.kind(), format!("{}: {error}", self.path.display())))
+            }
+            _ => {
+                let _ = fs::remove_file(self.path.with_extension("lock"));
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Go's module cache, for one, leaves read-only folders. A folder is opened up before it is listed.
+fn make_writable(top: &Path) {
+    let mut pending = vec![top.to_owned()];
+    while let Some(path) = pending.pop() {
+        let Some(metadata) = path.symlink_metadata().ok().filter(|it| it.is_dir() || (cfg!(windows) && it.is_file()))
+        else {
+            continue;
+        };
+        let mut permissions = metadata.permissions();
+        #[cfg(unix)]
+        std::os::unix::fs::PermissionsExt::set_mode(&mut permissions, 0o700);
+        #[cfg(windows)]
+        permissions.set_readonly(false);
+        let _ = fs::set_permissions(&path, permissions);
+        pending.extend(fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()));
+    }
+}

@@ -1,0 +1,104 @@
+//! The git command line, with hooks, prompts and pagers off.
+
+mod changes;
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use checkpost_findings::{Commit, limits};
+use checkpost_protocol::{GitRef, RepositoryName};
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+
+use crate::process::ProcessGroup;
+
+const TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const SETTINGS: [&str; 5] =
+    ["core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "gc.auto=0", "maintenance.auto=false"];
+
+pub(crate) struct Git {
+    root: PathBuf,
+}
+
+impl Git {
+    pub(crate) fn at(root: &Path) -> Self {
+        Self { root: root.to_owned() }
+    }
+
+    /// A folder that its repository ignores is not part of it.
+    pub(crate) async fn containing(folder: &Path) -> Option<Self> {
+        folder.ancestors().find(|ancestor| ancestor.join(".git").exists())?;
+        let inside = Self::at(folder);
+        let root = dunce::canonicalize(inside.line(&["rev-parse", "--show-toplevel"]).await.ok()?).ok()?;
+        let is_ignored = root != folder && inside.run(&["check-ignore", "--quiet", "."]).await.is_ok();
+        (folder.starts_with(&root) && !is_ignored).then_some(Self { root })
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) async fn run(&self, arguments: &[&str]) -> anyhow::Result<String> {
+        let mut command = Command::new("git");
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(arguments).current_dir(&self.root);
+        command.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0"), ("LC_ALL", "C")]);
+        // Set when Checkpost runs from a git hook, and meant for another folder.
+        for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_DIFF_OPTS"] {
+            command.env_remove(name);
+        }
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut group = ProcessGroup::spawn(command).context("cannot run git: install it")?;
+        let (Some(mut stdout), Some(mut stderr)) = group.take_output() else { bail!("git has no output") };
+        let (mut output, mut complaints) = (Vec::new(), Vec::new());
+        // Dropping the group ends any helper that git left holding the pipes.
+        let waiting = async move { group.wait().await };
+        let finishing =
+            async { tokio::try_join!(waiting, stdout.read_to_end(&mut output), stderr.read_to_end(&mut complaints)) };
+        let (status, ..) = tokio::time::timeout(TIMEOUT, finishing).await.context("git timed out")??;
+        if !status.success() {
+            bail!("git {} failed: {}", arguments[0], String::from_utf8_lossy(&complaints).trim());
+        }
+        Ok(String::from_utf8_lossy(&output).into_owned())
+    }
+
+    pub(crate) async fn line(&self, arguments: &[&str]) -> anyhow::Result<String> {
+        Ok(self.run(arguments).await?.trim_end_matches(['\r', '\n']).to_owned())
+    }
+
+    pub(crate) async fn resolve(&self, revision: &str) -> Option<String> {
+        self.line(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")])
+            .await
+            .ok()
+    }
+
+    /// `None` before the first commit.
+    pub(crate) async fn head(&self) -> Option<Commit> {
+        let most = format!("--max-count={}", limits::ANCESTORS + 1);
+        let list = ["rev-list", "--timestamp", &most, "HEAD", "--"];
+        let (history, status) =
+            tokio::join!(self.run(&list), self.run(&["status", "--porcelain", "--untracked-files=normal"]));
+        let history = history.ok()?;
+        let mut commits = history.lines().filter_map(|line| line.split_once(' '));
+        let (time, id) = commits.next()?;
+        Some(Commit {
+            id: id.parse().ok()?,
+            dirty: !status.is_ok_and(|status| status.is_empty()),
+            time: time.parse().ok()?,
+            ancestors: commits.filter_map(|(_, id)| id.parse().ok()).collect(),
+        })
+    }
+
+    pub(crate) async fn branch(&self) -> Option<GitRef> {
+        self.line(&["symbolic-ref", "--quiet", "HEAD"]).await.ok()?.parse().ok()
+    }
+
+    /// The last two parts of `origin`'s address.
+    pub(crate) async fn repository_name(&self) -> Option<RepositoryName> {
+        let url = self.line(&["remote", "get-url", "origin"]).await.ok()?;
+        let mut parts = url.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']);
+        let (name, owner) = (parts.next()?, parts.next()?);
+        format!("{owner}/{name}").parse().ok()
+    }
+}

@@ -1,0 +1,13 @@
+//! The `checkpost` command: runs checks where the code is, once or as a daemon.
+
+mod checks;
+mod commands;
+mod config;
+mod daemon;
+mod git;
+mod output;
+mod process;
+mod server;
+mod signals;
+
+pub use commands::{LocalRunner, exit_code, main};
