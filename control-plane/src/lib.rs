@@ -1,1 +1,23 @@
+//! The control plane. Each folder or file is a subject that owns its tables and queries. `http` and `admin` are thin
+//! callers of them, and a function that crosses subjects takes its caller's transaction.
 
+mod access;
+pub mod admin;
+mod app;
+mod audit;
+mod clock;
+mod error;
+mod http;
+mod jobs;
+pub mod lifecycle;
+mod repositories;
+mod runners;
+mod runs;
+mod sealing;
+mod server;
+mod store;
+mod tenants;
+
+pub use app::StoreOptions;
+pub use clock::Clock;
+pub use server::{ServeOptions, Server};

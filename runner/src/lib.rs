@@ -10,4 +10,5 @@ mod process;
 mod server;
 mod signals;
 
-pub use commands::{LocalRunner, exit_code, main};
+pub use commands::{LocalRunner, exit_code, main, start_logging};
+pub use signals::Signals;

@@ -1,7 +1,7 @@
 use std::io;
 
 /// SIGTERM and Ctrl-C.
-pub(crate) struct Signals {
+pub struct Signals {
     #[cfg(unix)]
     streams: [tokio::signal::unix::Signal; 2],
     #[cfg(windows)]
@@ -10,17 +10,17 @@ pub(crate) struct Signals {
 
 impl Signals {
     #[cfg(unix)]
-    pub(crate) fn listen() -> io::Result<Self> {
+    pub fn listen() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
         Ok(Self { streams: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?] })
     }
 
     #[cfg(windows)]
-    pub(crate) fn listen() -> io::Result<Self> {
+    pub fn listen() -> io::Result<Self> {
         Ok(Self { streams: (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?) })
     }
 
-    pub(crate) async fn next(&mut self) {
+    pub async fn next(&mut self) {
         #[cfg(unix)]
         let [one, other] = &mut self.streams;
         #[cfg(windows)]

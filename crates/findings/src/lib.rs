@@ -25,6 +25,6 @@ pub use format::Format;
 pub use ids::{CommitId, Fingerprint, HttpsUrl, InvalidValue, RepoPath};
 pub use local::{Detail, LocalDetail, LocalText, Outcome};
 pub use paths::Checkout;
-pub use readers::{LinePattern, ReadError, Report};
+pub use readers::{LinePattern, ReadError, Report, nests_too_deep};
 pub use result::*;
 pub use verdict::{CheckOutcome, CheckRules, Ending, Judge};

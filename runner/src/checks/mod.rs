@@ -95,12 +95,12 @@ impl Execution {
             let output_end = ran.output_end(&judge.redactor);
             collector.explain(&output_end);
             match ran.ending {
-                Ending::Exited(code) if check.format == Some(Reading::ExitCode) => {
-                    if project.config.rules(check, "").findings_exit_codes.contains(&code) && code != 0 {
-                        collector.command_failed(&format!("the command exited with {code}"), &output_end);
-                    }
+                Ending::Exited(_) if check.format != Some(Reading::ExitCode) => {
+                    reading::read_reports(check, &mut ran, &watched, &mut collector)
                 }
-                Ending::Exited(_) => reading::read_reports(check, &mut ran, &watched, &mut collector),
+                Ending::Exited(code @ 1..) if project.config.rules(check, "").findings_exit_codes.contains(&code) => {
+                    collector.command_failed(&format!("the command exited with {code}"), &output_end);
+                }
                 _ => {}
             }
             if matches!(ran.ending, Ending::Exited(_)) {

@@ -97,6 +97,10 @@ pub fn main() -> ExitCode {
     exit_code(run(Cli::parse().command))
 }
 
+pub fn start_logging() {
+    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
+}
+
 /// The one place that chooses exit codes. A command that gives no verdict passes by succeeding.
 pub fn exit_code(outcome: anyhow::Result<Decision>) -> ExitCode {
     match outcome {
@@ -127,7 +131,7 @@ fn run(command: Command) -> anyhow::Result<Decision> {
             say(&format!("The key is now {}.", block_on(identity.folder()?.rotate_key(&identity.connection))?))?;
         }
         Command::Daemon { options, identity } => {
-            tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
+            start_logging();
             block_on(daemon::run(options, identity.client()?))?;
         }
         Command::Schema { document } => say(&serde_json::to_string_pretty(&match document {

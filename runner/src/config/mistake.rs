@@ -21,10 +21,10 @@ pub(crate) struct Mistake {
     span: Range<usize>,
     message: String,
     help: Option<String>,
-    file: String,
+    file: Box<str>,
     line_number: usize,
     /// The line, split where the mistake begins.
-    line: (String, String),
+    line: (Box<str>, Box<str>),
 }
 
 impl Mistake {
@@ -48,8 +48,8 @@ impl Mistake {
     pub(super) fn in_file(self, path: &Path, text: &str) -> Self {
         let (before, after) = text.split_at(text.floor_char_boundary(self.span.start));
         let start = before.rsplit('\n').next().unwrap_or_default();
-        let line = (start.to_owned(), after.split(['\r', '\n']).next().unwrap_or_default().to_owned());
-        let file = path.strip_prefix(".").unwrap_or(path).display().to_string();
+        let line = (start.into(), after.split(['\r', '\n']).next().unwrap_or_default().into());
+        let file = path.strip_prefix(".").unwrap_or(path).to_string_lossy().into();
         Self { file, line_number: before.matches('\n').count() + 1, line, ..self }
     }
 
@@ -103,7 +103,7 @@ impl fmt::Display for Mistake {
         let Self { file, line_number, line: (before, rest), message, .. } = self;
         let column = before.chars().count();
         let marks = "^".repeat(rest[..rest.floor_char_boundary(self.span.len())].chars().count().max(1));
-        write!(formatter, "{file}:{line_number}:{}: {message}\n", column + 1)?;
+        writeln!(formatter, "{file}:{line_number}:{}: {message}", column + 1)?;
         write!(formatter, "{line_number:>5} | {}{rest}\n      | {:column$}{marks}", before.replace('\t', " "), "")?;
         self.help.iter().try_for_each(|help| write!(formatter, "\n help: {help}"))
     }

@@ -22,12 +22,12 @@ pub(super) fn validate(config: &Config) -> Result<(), Mistake> {
             return Err(Mistake::new(check.id.span(), message, help));
         }
     }
-    for need in
-        config.checks.iter().flat_map(|check| &check.needs).filter(|need| !ids.contains(need.get_ref().as_str()))
+    if let Some(need) =
+        config.checks.iter().flat_map(|check| &check.needs).find(|need| !ids.contains(need.get_ref().as_str()))
     {
         let help =
             closest(need.get_ref(), ids.iter().copied()).unwrap_or_else(|| "name the `id` of another check".into());
-        Err(Mistake::new(need.span(), "`needs` names a check that does not exist", help))?;
+        return Err(Mistake::new(need.span(), "`needs` names a check that does not exist", help));
     }
     no_cycle(&config.checks)
 }

@@ -119,9 +119,11 @@ impl Daemon {
         match disposing.await.unwrap_or_else(|error| Err(error.into())) {
             Ok(Some(kept)) => tracing::info!("run {}: its workspace is kept in {}", held.lease.run_id, kept.display()),
             Ok(None) => {}
-            Err(error) => {
-                drop(self.stopping.run_until_cancelled(self.report_failed_cleanup(&error, Some(&held.lease.id))).await)
-            }
+            Err(error) => self
+                .stopping
+                .run_until_cancelled(self.report_failed_cleanup(&error, Some(&held.lease.id)))
+                .await
+                .unwrap_or_default(),
         }
     }
 

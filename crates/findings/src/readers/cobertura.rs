@@ -12,7 +12,8 @@ pub(super) const READER: Reader = Reader {
     recognises: |head| head.has_root("coverage") && !head.text.contains("<project"),
     read: |input, collector| {
         collector.coverage();
-        xml::read(input, &mut Cobertura { collector, sources: Vec::new(), file: String::new(), lines: Vec::new() })
+        let (sources, file, lines) = Default::default();
+ xml::read(input, &mut Cobertura { collector, sources, file, lines, in_methods: false })
     },
 };
 
@@ -21,6 +22,7 @@ struct Cobertura<'c, 'a> {
     sources: Vec<String>,
     file: String,
     lines: Vec<(u32, bool)>,
+    in_methods: bool,
 }
 
 impl Visitor for Cobertura<'_, '_> {
@@ -33,6 +35,9 @@ impl Visitor for Cobertura<'_, '_> {
                 let [line, hits] = tag.attributes(["number", "hits"]);
                 self.lines.push((number(&line), hits != "0" && number::<f64>(&hits) != 0.0));
             }
+            // Methods repeat the class's lines, and some add their own signatures.
+            "lines" if !self.in_methods => self.lines.clear(),
+            "methods" => self.in_methods = true,
             "class" => self.file = self.below_its_source(&tag.attributes(["filename"])[0]),
             "source" => return Content::Keep,
             _ => {}
@@ -42,6 +47,7 @@ impl Visitor for Cobertura<'_, '_> {
 
     fn close(&mut self, name: &str, text: &str) {
         match name {
+            "methods" => self.in_methods = false,
             "class" => self.collector.cover(&self.file, self.lines.drain(..)),
             "source" if !text.trim().is_empty() => self.sources.push(text.trim().to_owned()),
             _ => {}

@@ -159,7 +159,7 @@ impl<'i, 's> Json<'i, 's> {
 
 /// One line of a JSON Lines report.
 pub(super) fn parse_line<'a, T: Deserialize<'a>>(line: &'a str) -> std::result::Result<T, LineError> {
-    if is_too_deep(line, 0) {
+    if nests_too_deep(line) {
         return Err(LineError::TooDeep);
     }
     let mut deserializer = serde_json::Deserializer::from_str(line);
@@ -176,6 +176,11 @@ fn is_at_end(error: &serde_json::Error, text: &str) -> bool {
 fn without_position(error: &serde_json::Error) -> String {
     let text = error.to_string();
     text.rsplit_once(" at line ").map_or(text.as_str(), |(words, _)| words).to_owned()
+}
+
+/// Whether a JSON document nests deeper than [`limits::NESTING`].
+pub fn nests_too_deep(json: &str) -> bool {
+    is_too_deep(json, 0)
 }
 
 /// Whether the value that starts `text`, at `depth`, passes the limit. Counting brackets settles nearly every case.

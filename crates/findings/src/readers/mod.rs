@@ -11,6 +11,7 @@ use std::io::{self, Read};
 
 use self::head::Head;
 use self::input::Input;
+pub use self::json::nests_too_deep;
 pub use self::lines::LinePattern;
 use crate::{Collector, Format, Severity, limits};
 

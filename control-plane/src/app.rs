@@ -1,0 +1,81 @@
+use std::fs::{DirBuilder, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+use crate::clock::Clock;
+use crate::error::Result;
+use crate::sealing::KeyStore;
+use crate::store::{self, Location, Store, Tx};
+use crate::tenants;
+
+const DATABASE_URL: &str = "CHECKPOST_DATABASE_URL";
+const KEY_DATABASE_URL: &str = "CHECKPOST_KEY_DATABASE_URL";
+
+/// Where the server keeps what it has.
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Store")]
+pub struct StoreOptions {
+    /// The server's folder [default: checkpost-server in the user's data folder]
+    #[arg(long, env = "CHECKPOST_DATA_DIR", global = true, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// A postgres:// URL [default: SQLite, in the server's folder]
+    #[arg(long, env = DATABASE_URL, hide_env_values = true, global = true, value_name = "URL")]
+    pub database_url: Option<String>,
+    /// Another PostgreSQL database, for the keys that replicas share [default: keys/ in the server's folder]
+    #[arg(long, env = KEY_DATABASE_URL, hide_env_values = true, global = true, value_name = "URL")]
+    pub key_database_url: Option<String>,
+}
+
+impl StoreOptions {
+    pub fn folder(&self) -> anyhow::Result<PathBuf> {
+        let default = || dirs::data_local_dir().map(|data| data.join("checkpost-server"));
+        self.data_dir.clone().or_else(default).context("there is no home folder: give --data-dir")
+    }
+}
+
+/// What every command and request works with.
+pub(crate) struct App {
+    pub(crate) store: Store,
+    pub(crate) keys: KeyStore,
+    pub(crate) clock: Clock,
+}
+
+impl App {
+    /// Creates and migrates the store as needed.
+    pub(crate) async fn open(options: &StoreOptions, clock: Clock) -> anyhow::Result<Self> {
+        let folder = options.folder()?;
+        let data = location(options.database_url.as_deref(), DATABASE_URL, &folder.join("checkpost.db"))?;
+        let keys = location(options.key_database_url.as_deref(), KEY_DATABASE_URL, &folder.join("keys/keys.db"))?;
+        ensure!(data != keys, "the keys need a database of their own, so that the data's backups do not hold them");
+        // SQLite cannot be switched to its write-ahead log by two processes at once.
+        let lock = folder.exists().then(|| File::create(folder.join("start.lock"))).transpose()?;
+        let _lock = tokio::task::spawn_blocking(|| lock.map(|lock| lock.lock().map(|()| lock)).transpose()).await??;
+
+        let store = Store::open(&data, store::DATA_MIGRATIONS).await.context("cannot open the database")?;
+        let keys = KeyStore::open(&keys, &store).await?;
+        let app = Self { store, keys, clock };
+        tenants::ensure_local(&app).await?;
+        Ok(app)
+    }
+
+    pub(crate) async fn write(&self) -> Result<Tx> {
+        self.store.write(&self.clock).await
+    }
+}
+
+fn location(url: Option<&str>, variable: &str, file: &Path) -> anyhow::Result<Location> {
+    let Some(text) = url.filter(|url| !url.is_empty()) else {
+        let (mut builder, folder) = (DirBuilder::new(), file.parent().unwrap_or(file));
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        return Ok(Location::Sqlite(file.to_owned()));
+    };
+    let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "postgres" | "postgresql"));
+    let url = url.with_context(|| format!("{variable} must be a postgres:// URL; without it, SQLite is used"))?;
+    let has_password = url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password");
+    let is_argument = std::env::args_os().any(|argument| argument.to_string_lossy().ends_with(text));
+    ensure!(!(has_password && is_argument), "other users can read a command's arguments: put this URL in {variable}");
+    Ok(Location::Postgres(text.to_owned()))
+}

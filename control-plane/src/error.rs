@@ -1,0 +1,29 @@
+use checkpost_protocol::{ErrorCode, Problem};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    /// The caller's to mend, and safe to tell them.
+    #[error("{}", .0.detail)]
+    Refused(#[from] Problem),
+    /// Logged, and never sent to a client.
+    #[error(transparent)]
+    Internal(#[from] anyhow::Error),
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+pub(crate) fn refuse(code: ErrorCode, detail: impl Into<String>) -> Error {
+    Problem::new(code, detail).into()
+}
+
+impl From<sea_orm::DbErr> for Error {
+    fn from(error: sea_orm::DbErr) -> Self {
+        Self::Internal(anyhow::anyhow!("the database failed: {error}"))
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Internal(error.into())
+    }
+}

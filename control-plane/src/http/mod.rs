@@ -1,0 +1,105 @@
+//! The routes. Handlers parse, call a subject's function, and answer.
+
+mod api;
+mod body;
+mod pages;
+mod runner_api;
+mod signed;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use checkpost_protocol::{ErrorCode, Problem, ServerUrl};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::app::App;
+use crate::error::{Error, Result, refuse};
+use crate::runs::wakeups::Wakeups;
+
+/// A result can take several hundred megabytes while it is parsed.
+const RESULTS_AT_ONCE: usize = 4;
+
+const SECURITY_HEADERS: [(HeaderName, &str); 4] = [
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'none'; style-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    ),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::REFERRER_POLICY, "no-referrer"),
+    (header::CACHE_CONTROL, "no-store"),
+];
+
+pub(crate) struct Service {
+    pub(crate) app: Arc<App>,
+    pub(crate) public_url: ServerUrl,
+    pub(crate) wakeups: Wakeups,
+    pub(crate) stopping: CancellationToken,
+    lease: Duration,
+    result_slots: Arc<Semaphore>,
+}
+
+type Shared = State<Arc<Service>>;
+
+impl Service {
+    pub(crate) fn new(app: Arc<App>, public_url: ServerUrl, lease: Duration) -> Self {
+        let (wakeups, stopping) = Default::default();
+        Self { app, public_url, wakeups, stopping, lease, result_slots: Arc::new(Semaphore::new(RESULTS_AT_ONCE)) }
+    }
+}
+
+pub(crate) fn router(service: Arc<Service>) -> Router {
+    let routes = Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .merge(runner_api::routes())
+        .merge(api::routes())
+        .merge(pages::routes())
+        .method_not_allowed_fallback(async || {
+            refuse(ErrorCode::MethodNotAllowed, "this path does not take this method")
+        });
+    // A proxy may strip the public URL's path, or pass it on.
+    let routes = match service.public_url.prefix() {
+        "" => routes,
+        prefix => routes.clone().nest(prefix, routes).route(&format!("{prefix}/"), get(pages::home)),
+    };
+    routes
+        .fallback(async || refuse(ErrorCode::NotFound, "there is nothing at this path"))
+        .layer(axum::middleware::map_response(with_security_headers))
+        .with_state(service)
+}
+
+async fn ready(State(service): Shared) -> Result<&'static str> {
+    service.app.store.reader.ping().await?;
+    Ok("ready\n")
+}
+
+async fn with_security_headers(mut response: Response) -> Response {
+    response.headers_mut().extend(SECURITY_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+impl Error {
+    fn into_problem(self) -> Problem {
+        match self {
+            Self::Refused(problem) => problem,
+            Self::Internal(error) => {
+                tracing::error!("a request failed: {error:#}");
+                Problem::new(ErrorCode::Internal, "the server failed: its log has the cause")
+            }
+        }
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let problem = self.into_problem();
+        let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        (status, [(header::CONTENT_TYPE, "application/problem+json")], axum::Json(problem)).into_response()
+    }
+}

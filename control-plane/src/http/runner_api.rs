@@ -1,0 +1,124 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::routing::post;
+use axum::{Json, Router};
+use checkpost_findings::limits;
+use checkpost_protocol::*;
+use tokio::time::Instant;
+
+use super::body::{self, Id};
+use super::signed::{Signed, Unverified, signed_bytes, signed_json};
+use super::{Service, Shared};
+use crate::error::Result;
+use crate::runners::enrollment;
+use crate::runs::results::Expected;
+use crate::runs::{attempts, leases};
+use crate::store::Tx;
+
+pub(super) fn routes() -> Router<Arc<Service>> {
+    Router::new()
+        .route(routes::ENROLL, post(enroll))
+        .route(routes::ROTATE_KEY, post(rotate_key))
+        .route(routes::CLAIM, post(claim))
+        .route(routes::OPEN, post(open))
+        .route(routes::EVENTS, post(event))
+        .route(routes::HEARTBEAT, post(heartbeat))
+        .route(routes::RELINQUISH, post(relinquish))
+        .route(routes::RESULT, post(result))
+}
+
+type Acknowledgement = Result<Json<Acknowledged>>;
+
+async fn acknowledge(tx: Tx) -> Acknowledgement {
+    tx.commit().await.map(|()| Json(Acknowledged {}))
+}
+
+async fn enroll(State(service): Shared, signature: Unverified, body: Body) -> Result<Json<Enrolled>> {
+    let request: Enroll = signed_json(&signature.headers, body).await?;
+    let (_, nonce) = signature.verify(&service.app, &request.public_key)?;
+    let tx = service.app.write().await?;
+    nonce.consume(&tx).await?;
+    let enrolled = enrollment::enroll(&tx, &request).await?;
+    tx.commit().await.map(|()| Json(enrolled))
+}
+
+async fn rotate_key(State(service): Shared, signed: Signed, body: Body) -> Acknowledgement {
+    let request = signed_json(&signed.headers, body).await?;
+    let tx = signed.begin(&service.app).await?;
+    enrollment::rotate_key(&tx, &signed.runner, &request).await?;
+    acknowledge(tx).await
+}
+
+async fn claim(State(service): Shared, signed: Signed, body: Body) -> Result<Json<Claimed>> {
+    let Service { app, public_url, lease, wakeups, stopping, .. } = &*service;
+    let request: Claim = signed_json(&signed.headers, body).await?;
+    let deadline = Instant::now() + Duration::from_secs(request.wait_seconds.min(LONGEST_WAIT_SECONDS));
+    let mut changes = wakeups.subscribe(&signed.runner.row.tenant_id);
+    let mut tx = signed.begin(app).await?;
+    loop {
+        let granted = leases::claim(app, &tx, &signed.runner, &request.request_id, *lease).await?;
+        tx.commit().await?;
+        if let Some(granted) = granted {
+            return Ok(Json(Claimed { lease: Some(granted.into_lease(app, public_url, *lease).await?) }));
+        }
+        loop {
+            let changed = stopping.run_until_cancelled(tokio::time::timeout_at(deadline, changes.changed())).await;
+            if !matches!(changed, Some(Ok(Ok(())))) {
+                return Ok(Json(Claimed { lease: None }));
+            }
+            if leases::any_eligible(app, &signed.runner).await? {
+                break;
+            }
+        }
+        tx = signed.begin_again(app).await?;
+    }
+}
+
+async fn open(State(service): Shared, signed: Signed, body: Body) -> Result<Json<Lease>> {
+    let Service { app, public_url, lease, .. } = &*service;
+    let request = signed_json(&signed.headers, body).await?;
+    let tx = signed.begin(app).await?;
+    let granted = leases::open(app, &tx, &signed.runner, request, *lease).await?;
+    tx.commit().await?;
+    granted.into_lease(app, public_url, *lease).await.map(Json)
+}
+
+async fn event(State(service): Shared, signed: Signed, body: Body) -> Acknowledgement {
+    let RunnerEvent::WorkspaceCleanupFailed { lease } = signed_json(&signed.headers, body).await?;
+    let tx = signed.begin(&service.app).await?;
+    attempts::note_failed_cleanup(&tx, &signed.runner, lease.as_deref()).await?;
+    acknowledge(tx).await
+}
+
+async fn heartbeat(State(service): Shared, signed: Signed, Id(lease): Id, body: Body) -> Acknowledgement {
+    let Heartbeat { stage } = signed_json(&signed.headers, body).await?;
+    let tx = signed.begin(&service.app).await?;
+    attempts::heartbeat(&tx, &signed.runner, &lease, stage, service.lease).await?;
+    acknowledge(tx).await
+}
+
+async fn relinquish(State(service): Shared, signed: Signed, Id(lease): Id, body: Body) -> Acknowledgement {
+    let Relinquish { reason } = signed_json(&signed.headers, body).await?;
+    let tx = signed.begin(&service.app).await?;
+    attempts::relinquish(&service.app, &tx, &signed.runner, &lease, &reason).await?;
+    acknowledge(tx).await.inspect(|_| service.wakeups.wake(&signed.runner.row.tenant_id))
+}
+
+async fn result(State(service): Shared, signed: Signed, Id(lease): Id, body: Body) -> Acknowledgement {
+    let expected = Expected::under(&service.app, &signed.runner, &lease).await?;
+    let bytes = signed_bytes(&signed.headers, body, limits::RESULT_BYTES).await?;
+    let (headers, evidence) = (signed.headers.clone(), signed.evidence.clone());
+    let slot = Arc::clone(&service.result_slots).acquire_owned().await;
+    let sealing = tokio::task::spawn_blocking(move || {
+        let _slot = slot;
+        let json = body::decompressed(&headers, bytes, limits::RESULT_BYTES)?;
+        expected.seal(body::json(&json)?, &json, evidence)
+    });
+    let sealed = sealing.await??;
+    let tx = signed.begin(&service.app).await?;
+    sealed.store(&tx).await?;
+    acknowledge(tx).await
+}

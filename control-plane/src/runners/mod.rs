@@ -1,0 +1,130 @@
+//! Runners: who they are, what they may reach, and their keys.
+
+pub(crate) mod enrollment;
+pub(crate) mod nonces;
+
+use checkpost_protocol::{ErrorCode, PublicKey};
+use sea_orm::sea_query::{Expr, LockType};
+use sea_orm::*;
+
+use crate::access::{Principal, credentials};
+use crate::audit::{self, Event};
+use crate::error::{Error, Result, refuse};
+use crate::runs;
+use crate::store::{Tx, table};
+
+table!(runner = "runners" {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: String,
+    pub tenant_id: String,
+    pub name: String,
+    /// With a space between them.
+    pub labels: String,
+    pub all_repositories: bool,
+    pub writes_baselines: bool,
+    pub key_id: Option<String>,
+    pub public_key: Option<String>,
+    pub created_ms: i64,
+    pub last_seen_ms: Option<i64>,
+    pub revoked_ms: Option<i64>,
+});
+use runner::{Column, Entity};
+
+table!(scope = "runner_repositories" {
+    pub tenant_id: String,
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub runner_id: String,
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub repository_id: String,
+});
+
+#[derive(Clone)]
+pub(crate) struct Runner {
+    pub(crate) row: runner::Model,
+    /// `None` is the whole tenant.
+    pub(crate) repository_ids: Option<Vec<String>>,
+}
+
+impl Runner {
+    async fn load(db: &impl ConnectionTrait, row: runner::Model) -> Result<Self> {
+        if row.all_repositories {
+            return Ok(Self { row, repository_ids: None });
+        }
+        let scopes = scope::Entity::find().filter(scope::Column::RunnerId.eq(&row.id)).all(db).await?;
+        Ok(Self { row, repository_ids: Some(scopes.into_iter().map(|scope| scope.repository_id).collect()) })
+    }
+
+    pub(crate) fn labels(&self) -> impl Iterator<Item = &str> {
+        self.row.labels.split_whitespace()
+    }
+
+    pub(crate) fn public_key(&self) -> Result<PublicKey> {
+        self.row.public_key.clone().and_then(|key| key.try_into().ok()).ok_or_else(unknown_key)
+    }
+
+    pub(crate) fn principal(&self) -> Principal {
+        Principal::Runner(self.clone())
+    }
+}
+
+fn unknown_key() -> Error {
+    refuse(ErrorCode::UnknownKey, "no runner has this key: run `checkpost enroll`")
+}
+
+pub(crate) fn revoked() -> Error {
+    refuse(
+        ErrorCode::RunnerRevoked,
+        "this runner was revoked: remove its identity folder, and enroll with a new invitation",
+    )
+}
+
+pub(crate) async fn by_key(db: &impl ConnectionTrait, key_id: &str) -> Result<Runner> {
+    Runner::load(db, Entity::find().filter(Column::KeyId.eq(key_id)).one(db).await?.ok_or_else(unknown_key)?).await
+}
+
+pub(crate) async fn get(db: &impl ConnectionTrait, id: &str) -> Result<Option<runner::Model>> {
+    Ok(Entity::find_by_id(id).one(db).await?)
+}
+
+/// Confirms that the runner still has its key, and holds it so until the transaction ends.
+pub(crate) async fn confirm(tx: &Tx, runner: &Runner) -> Result<()> {
+    let unchanged =
+        Column::Id.eq(&runner.row.id).and(Column::KeyId.eq(runner.row.key_id.clone())).and(Column::RevokedMs.is_null());
+    let seen =
+        Entity::update_many().col_expr(Column::LastSeenMs, Expr::value(tx.now)).filter(unchanged).exec(&**tx).await?;
+    if seen.rows_affected == 1 {
+        return Ok(());
+    }
+    let is_revoked = get(&**tx, &runner.row.id).await?.is_some_and(|row| row.revoked_ms.is_some());
+    Err(if is_revoked { revoked() } else { unknown_key() })
+}
+
+pub(crate) async fn list(db: &impl ConnectionTrait, tenant_id: &str) -> Result<Vec<Runner>> {
+    let mut runners = Vec::new();
+    for row in Entity::find().filter(Column::TenantId.eq(tenant_id)).order_by_asc(Column::Id).all(db).await? {
+        runners.push(Runner::load(db, row).await?);
+    }
+    Ok(runners)
+}
+
+/// One that is not revoked, by id or by name.
+async fn lock(tx: &Tx, tenant_id: &str, id_or_name: &str) -> Result<Option<runner::Model>> {
+    let live = Entity::find().filter(Column::TenantId.eq(tenant_id)).filter(Column::RevokedMs.is_null());
+    let named = live.filter(Column::Id.eq(id_or_name).or(Column::Name.eq(id_or_name)));
+    Ok(named.lock(LockType::NoKeyUpdate).one(&**tx).await?)
+}
+
+/// Its leases end at once, and their runs go back to the queue.
+pub(crate) async fn revoke(tx: &Tx, tenant_id: &str, id_or_name: &str) -> Result<()> {
+    let missing =
+        || refuse(ErrorCode::NotFound, format!("there is no runner {id_or_name} to revoke: `runner list` shows them"));
+    let id = lock(tx, tenant_id, id_or_name).await?.ok_or_else(missing)?.id;
+    Entity::update_many()
+        .col_expr(Column::RevokedMs, Expr::value(tx.now))
+        .filter(Column::Id.eq(&id))
+        .exec(&**tx)
+        .await?;
+    credentials::end_invitations(tx, &id).await?;
+    audit::record(tx, tenant_id, &Principal::Operator, &id, Event::RunnerRevoked).await?;
+    runs::attempts::take_back_from(tx, &id).await
+}

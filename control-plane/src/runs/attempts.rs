@@ -1,0 +1,151 @@
+//! One try at a run, from its first heartbeat to whatever ends it.
+
+use std::time::Duration;
+
+use checkpost_findings::{Decision, Message};
+use checkpost_protocol::ErrorCode;
+use sea_orm::sea_query::Expr;
+use sea_orm::*;
+
+use super::content::{Part, Vault};
+pub(super) use super::tables::attempt::Model as Attempt;
+use super::tables::attempt::{self, Column, Entity};
+use super::tables::{Origin, Stage};
+use super::{Ending, Run, State};
+use crate::access::Principal;
+use crate::app::App;
+use crate::audit::{self, Event};
+use crate::clock::milliseconds;
+use crate::error::{Result, refuse};
+use crate::jobs::{self, Progress, Work};
+use crate::runners::Runner;
+use crate::store::Tx;
+
+const MOST_ATTEMPTS: i32 = 3;
+
+/// Another runner's lease is refused just as one that does not exist.
+pub(super) async fn held_by(db: &impl ConnectionTrait, runner: &Runner, lease_id: &str) -> Result<Attempt> {
+    let attempt = Entity::find_by_id(lease_id).filter(Column::RunnerId.eq(&runner.row.id)).one(db).await?;
+    attempt.ok_or_else(|| refuse(ErrorCode::NotFound, "this runner has no such lease"))
+}
+
+/// Locks the attempt's run, and reads the attempt again under that lock.
+pub(super) async fn lock(tx: &Tx, attempt: &Attempt) -> Result<(Run, Attempt)> {
+    let run = super::lock(tx, &attempt.run_id).await?;
+    Ok((run, Entity::find_by_id(&attempt.id).one(&**tx).await?.ok_or(DbErr::RecordNotFound(attempt.id.clone()))?))
+}
+
+impl Attempt {
+    /// The fence: only the current attempt, within its lease, may speak for a run.
+    pub(super) fn require_live(&self, now: i64) -> Result<()> {
+        match self.ending.or((self.lease_until_ms <= now).then_some(Ending::LeaseExpired)) {
+            Some(ending) => {
+                Err(refuse(ErrorCode::LeaseExpired, format!("the lease has ended ({ending}): stop the job")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// A stage that arrives late changes nothing but the deadline.
+pub(crate) async fn heartbeat(
+    tx: &Tx,
+    runner: &Runner,
+    lease_id: &str,
+    stage: impl Into<Stage>,
+    lease: Duration,
+) -> Result<()> {
+    let (run, attempt) = lock(tx, &held_by(&**tx, runner, lease_id).await?).await?;
+    attempt.require_live(tx.now)?;
+    let stage = Ord::max(attempt.stage, stage.into());
+    if stage > attempt.stage {
+        super::record_transition(tx, &run, stage, None).await?;
+    }
+    let change = attempt::ActiveModel {
+        stage: Set(stage),
+        lease_until_ms: Set(tx.now + milliseconds(lease)),
+        ..Default::default()
+    };
+    Entity::update_many().set(change).filter(Column::Id.eq(lease_id)).exec(&**tx).await?;
+    Ok(())
+}
+
+pub(crate) async fn relinquish(app: &App, tx: &Tx, runner: &Runner, lease_id: &str, reason: &Message) -> Result<()> {
+    let (mut run, attempt) = lock(tx, &held_by(&**tx, runner, lease_id).await?).await?;
+    if attempt.ending == Some(Ending::Relinquished) {
+        return Ok(());
+    }
+    attempt.require_live(tx.now)?;
+    tx.insert(Vault::for_run(app, &run).await?.seal(&run.id, Part::Reason { attempt: attempt.number }, reason)).await?;
+    abandon(tx, &runner.principal(), &mut run, &attempt, Ending::Relinquished).await
+}
+
+pub(crate) async fn note_failed_cleanup(tx: &Tx, runner: &Runner, lease_id: Option<&str>) -> Result<()> {
+    let attempt = match lease_id {
+        Some(id) => Some(held_by(&**tx, runner, id).await?),
+        None => None,
+    };
+    let event = Event::WorkspaceCleanupFailed { run_id: attempt.as_ref().map(|attempt| attempt.run_id.as_str()) };
+    audit::record(tx, &runner.row.tenant_id, &runner.principal(), &runner.row.id, event).await
+}
+
+/// The job that every lease starts with. Heartbeats leave it alone, so it looks again at each deadline.
+pub(crate) async fn expire(app: &App, attempt_id: &str) -> Result<Progress> {
+    let tx = app.write().await?;
+    let Some(attempt) = Entity::find_by_id(attempt_id).one(&*tx).await? else { return Ok(Progress::Done) };
+    let (mut run, attempt) = lock(&tx, &attempt).await?;
+    if attempt.ending.is_none() {
+        if attempt.lease_until_ms > tx.now {
+            return Ok(Progress::NotBefore(attempt.lease_until_ms));
+        }
+        abandon(&tx, &Principal::System, &mut run, &attempt, Ending::LeaseExpired).await?;
+    }
+    tx.commit().await.map(|()| Progress::Done)
+}
+
+/// Runners cannot renew while the server is away, so a server that starts gives each of them a whole lease.
+pub(crate) async fn extend_live(tx: &Tx, lease: Duration) -> Result<()> {
+    let until = tx.now + milliseconds(lease);
+    let short = Column::Ending.is_null().and(Column::LeaseUntilMs.lt(until));
+    Entity::update_many().col_expr(Column::LeaseUntilMs, Expr::value(until)).filter(short).exec(&**tx).await?;
+    Ok(())
+}
+
+pub(crate) async fn take_back_from(tx: &Tx, runner_id: &str) -> Result<()> {
+    for attempt in
+        Entity::find().filter(Column::RunnerId.eq(runner_id)).filter(Column::Ending.is_null()).all(&**tx).await?
+    {
+        let (mut run, attempt) = lock(tx, &attempt).await?;
+        if attempt.ending.is_none() {
+            abandon(tx, &Principal::Operator, &mut run, &attempt, Ending::RunnerRevoked).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Requeues the run, or ends it as an error if no other attempt is possible.
+async fn abandon(tx: &Tx, who: &Principal, run: &mut Run, attempt: &Attempt, cause: Ending) -> Result<()> {
+    end(tx, attempt, cause, None).await?;
+    let (state, event) = if run.origin == Origin::Queue && run.attempts < MOST_ATTEMPTS {
+        (State::Queued, Event::RunRequeued { attempt: attempt.number, cause })
+    } else {
+        (run.decision, run.inferred) = (Some(Decision::Error.to_string()), true);
+        (State::Completed, Event::RunCompleted { attempt: attempt.number, decision: Decision::Error, inferred: true })
+    };
+    super::enter(tx, run, state, Some(cause)).await?;
+    audit::record(tx, &run.tenant_id, who, &run.id, event).await
+}
+
+pub(super) async fn end_current(tx: &Tx, run: &Run, ending: Ending) -> Result<()> {
+    match Entity::find().filter(Column::RunId.eq(&run.id)).filter(Column::Ending.is_null()).one(&**tx).await? {
+        Some(attempt) => end(tx, &attempt, ending, None).await,
+        None => Ok(()),
+    }
+}
+
+pub(super) async fn end(tx: &Tx, attempt: &Attempt, ending: Ending, result_digest: Option<String>) -> Result<()> {
+    let (ending, ended_ms, result_digest) = (Set(Some(ending)), Set(Some(tx.now)), Set(result_digest));
+    let change = attempt::ActiveModel { ending, ended_ms, result_digest, ..Default::default() };
+    Entity::update_many().set(change).filter(Column::Id.eq(&attempt.id)).exec(&**tx).await?;
+    jobs::withdraw(tx, &Work::ExpireLease { attempt_id: attempt.id.clone() }).await
+}

@@ -1,0 +1,78 @@
+//! For each suite and branch, the run that others are compared with.
+
+use checkpost_findings::{Commit, RunResult};
+use checkpost_protocol::{GitRef, Suite};
+use sea_orm::sea_query::OnConflict;
+use sea_orm::*;
+
+use super::Run;
+use super::content::{Part, Vault};
+use super::results::Summary;
+use super::tables::{baseline, content, run};
+use crate::access::{self, Action, Principal};
+use crate::audit::{self, Event};
+use crate::error::Result;
+use crate::repositories;
+use crate::store::Tx;
+
+fn branch_digest(vault: &Vault, suite: &Suite, branch: &str) -> String {
+    vault.key.digest(&[b"baseline", suite.as_bytes(), branch.as_bytes()])
+}
+
+async fn current(tx: &Tx, vault: &Vault, suite: &Suite, branch: &str) -> Result<Option<Run>> {
+    let key = (vault.repository.id.clone(), branch_digest(vault, suite, branch));
+    let Some(baseline) = baseline::Entity::find_by_id(key).one(&**tx).await? else { return Ok(None) };
+    Ok(run::Entity::find_by_id(baseline.run_id).one(&**tx).await?)
+}
+
+/// The base branch's baseline, or else the default branch's.
+pub(super) async fn to_compare_with(tx: &Tx, vault: &Vault, run: &Run) -> Result<Option<String>> {
+    let target = vault.target(run)?;
+    let Some(branch) = target.base.as_ref().map_or(Some(&*vault.repository.default_branch), GitRef::branch) else {
+        return Ok(None);
+    };
+    let Some(baseline) = current(tx, vault, &target.suite, branch).await? else { return Ok(None) };
+    // Compared with itself, a re-run would find nothing new, and pass where the first run failed.
+    Ok(if baseline.target_digest == run.target_digest { baseline.baseline_run_id } else { Some(baseline.id) })
+}
+
+/// The commit that a result could be a baseline for.
+pub(super) fn candidate<'a>(who: &Principal, run: &Run, result: &'a RunResult) -> Option<&'a Commit> {
+    let may_write = access::authorize(who, Action::WriteBaseline, &run.tenant_id, &run.repository_id).is_ok();
+    result.commit.as_ref().filter(|commit| may_write && run.trusted && !commit.dirty && result.is_complete())
+}
+
+pub(super) async fn offer(
+    tx: &Tx,
+    who: &Principal,
+    vault: &Vault,
+    run: &Run,
+    commit: &Commit,
+    fingerprints: content::ActiveModel,
+) -> Result<()> {
+    let target = vault.target(run)?;
+    let Some(branch) = target.git_ref.as_ref().and_then(GitRef::branch) else { return Ok(()) };
+    repositories::lock(tx, &vault.repository).await?;
+    if let Some(current) = current(tx, vault, &target.suite, branch).await? {
+        let summary: Option<Summary> = vault.read(&**tx, &current.id, Part::Summary).await?;
+        if summary.and_then(|summary| summary.result.commit).is_some_and(|current| is_older(commit, &current)) {
+            return Ok(());
+        }
+    }
+    let row = baseline::Model {
+        tenant_id: run.tenant_id.clone(),
+        repository_id: run.repository_id.clone(),
+        branch_digest: branch_digest(vault, &target.suite, branch),
+        run_id: run.id.clone(),
+    };
+    let key = [baseline::Column::RepositoryId, baseline::Column::BranchDigest];
+    let replace = OnConflict::columns(key).update_column(baseline::Column::RunId).to_owned();
+    baseline::Entity::insert(row.into_active_model()).on_conflict(replace).exec_without_returning(&**tx).await?;
+    tx.insert(fingerprints).await?;
+    audit::record(tx, &run.tenant_id, who, &run.id, Event::BaselineUpdated).await
+}
+
+/// History decides where either result shows it. After a force-push or a long gap, the commits' times do.
+fn is_older(commit: &Commit, than: &Commit) -> bool {
+    than.ancestors.contains(&commit.id) || (commit.time < than.time && !commit.ancestors.contains(&than.id))
+}

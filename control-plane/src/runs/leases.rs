@@ -1,0 +1,147 @@
+//! The two ways to get a lease: `claim` a queued run, or `open` a new one.
+
+use std::time::Duration;
+
+use checkpost_protocol::{Label, Lease, Open, ServerUrl, Trust};
+use sea_orm::sea_query::{Expr, LockBehavior, LockType, Query};
+use sea_orm::*;
+
+use super::attempts::Attempt;
+use super::content::{Part, Vault};
+use super::tables::{Origin, Stage, attempt, label, run};
+use super::{Run, State, baselines};
+use crate::access::{self, Action};
+use crate::app::App;
+use crate::audit::{self, Event};
+use crate::clock::milliseconds;
+use crate::error::Result;
+use crate::jobs::{self, Work};
+use crate::repositories;
+use crate::runners::Runner;
+use crate::store::Tx;
+
+const HEARTBEATS_PER_LEASE: u32 = 4;
+
+pub(crate) struct Granted {
+    vault: Vault,
+    run: Run,
+    attempt: Attempt,
+}
+
+/// The oldest queued run in the runner's reach that asks for no label that it lacks.
+fn eligible(runner: &Runner) -> Select<run::Entity> {
+    let unmet = Query::select()
+        .expr(Expr::val(1))
+        .from(label::Entity)
+        .and_where(Expr::col((label::Entity, label::Column::RunId)).equals((run::Entity, run::Column::Id)))
+        .and_where(label::Column::Label.is_not_in(runner.labels()))
+        .to_owned();
+    run::Entity::find()
+        .filter(run::Column::State.eq(State::Queued))
+        .filter(run::Column::TenantId.eq(&runner.row.tenant_id))
+        .apply_if(runner.repository_ids.as_ref(), |runs, ids| runs.filter(run::Column::RepositoryId.is_in(ids)))
+        .filter(Expr::not_exists(unmet))
+        .order_by_asc(run::Column::Id)
+}
+
+/// A look that takes no lock.
+pub(crate) async fn any_eligible(app: &App, runner: &Runner) -> Result<bool> {
+    Ok(eligible(runner).one(&app.store.reader).await?.is_some())
+}
+
+pub(crate) async fn claim(
+    app: &App,
+    tx: &Tx,
+    runner: &Runner,
+    request_id: &Label,
+    lease: Duration,
+) -> Result<Option<Granted>> {
+    if let Some(earlier) = granted_earlier(app, tx, runner, request_id).await? {
+        return Ok(earlier.attempt.require_live(tx.now).is_ok().then_some(earlier));
+    }
+    let next = eligible(runner).lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked).one(&**tx).await?;
+    let allowed =
+        |run: &Run| access::authorize(&runner.principal(), Action::Report, &run.tenant_id, &run.repository_id).is_ok();
+    let Some(run) = next.filter(allowed) else { return Ok(None) };
+    grant(tx, runner, request_id, Vault::for_run(app, &run).await?, run, lease).await.map(Some)
+}
+
+pub(crate) async fn open(app: &App, tx: &Tx, runner: &Runner, request: Open, lease: Duration) -> Result<Granted> {
+    if let Some(earlier) = granted_earlier(app, tx, runner, &request.request_id).await? {
+        return earlier.attempt.require_live(tx.now).map(|()| earlier);
+    }
+    let who = runner.principal();
+    let repository =
+        repositories::named(&**tx, &who, Action::Report, &runner.row.tenant_id, &request.repository).await?;
+    let vault = Vault::of(app, repository).await?;
+    let run = super::create(tx, &who, &vault, request.target, Origin::Opened).await?;
+    grant(tx, runner, &request.request_id, vault, run, lease).await
+}
+
+/// A retry whose first try got through.
+async fn granted_earlier(app: &App, tx: &Tx, runner: &Runner, request_id: &Label) -> Result<Option<Granted>> {
+    let same = attempt::Column::RunnerId.eq(&runner.row.id).and(attempt::Column::RequestId.eq(&**request_id));
+    let Some(attempt) = attempt::Entity::find().filter(same).one(&**tx).await? else { return Ok(None) };
+    let run = super::lock(tx, &attempt.run_id).await?;
+    Ok(Some(Granted { vault: Vault::for_run(app, &run).await?, run, attempt }))
+}
+
+async fn grant(
+    tx: &Tx,
+    runner: &Runner,
+    request_id: &Label,
+    vault: Vault,
+    mut run: Run,
+    lease: Duration,
+) -> Result<Granted> {
+    run.attempts += 1;
+    run.baseline_run_id = baselines::to_compare_with(tx, &vault, &run).await?;
+    let attempt = Attempt {
+        id: tx.new_id(),
+        tenant_id: run.tenant_id.clone(),
+        run_id: run.id.clone(),
+        number: run.attempts,
+        runner_id: runner.row.id.clone(),
+        request_id: request_id.to_string(),
+        stage: Stage::Claimed,
+        started_ms: tx.now,
+        lease_until_ms: tx.now + milliseconds(lease),
+        ending: None,
+        ended_ms: None,
+        result_digest: None,
+    };
+    tx.insert(attempt.clone().into_active_model()).await?;
+    super::enter(tx, &mut run, State::Running, None).await?;
+    jobs::enqueue(tx, &run.tenant_id, &Work::ExpireLease { attempt_id: attempt.id.clone() }, attempt.lease_until_ms)
+        .await?;
+    audit::record(tx, &run.tenant_id, &runner.principal(), &run.id, Event::RunClaimed { attempt: attempt.number })
+        .await?;
+    Ok(Granted { vault, run, attempt })
+}
+
+impl Granted {
+    /// After the commit, because a baseline can be large.
+    pub(crate) async fn into_lease(self, app: &App, public_url: &ServerUrl, lease: Duration) -> Result<Lease> {
+        let Self { vault, run, attempt } = self;
+        let baseline = match &run.baseline_run_id {
+            Some(id) => vault.read(&app.store.reader, id, Part::Fingerprints).await?,
+            None => None,
+        };
+        let target = vault.target(&run)?;
+        let lease = || -> anyhow::Result<Lease> {
+            Ok(Lease {
+                id: attempt.id.parse()?,
+                run_id: run.id.parse()?,
+                run_url: public_url.join(&format!("/runs/{}", run.id)),
+                attempt: attempt.number.try_into()?,
+                repository: vault.repository.name.parse()?,
+                git_url: vault.repository.git_url.as_deref().map(str::parse).transpose()?,
+                target,
+                trust: if run.trusted { Trust::Trusted } else { Trust::Untrusted },
+                heartbeat_ms: (lease / HEARTBEATS_PER_LEASE).as_millis() as u64,
+                baseline,
+            })
+        };
+        Ok(lease()?)
+    }
+}

@@ -1,0 +1,153 @@
+//! Runs, their attempts and their results. Whoever changes any of a run's rows locks the run first.
+
+pub(crate) mod attempts;
+mod baselines;
+mod content;
+pub(crate) mod leases;
+pub(crate) mod results;
+mod tables;
+pub(crate) mod view;
+pub(crate) mod wakeups;
+
+use std::fmt::Display;
+
+use checkpost_protocol::{ErrorCode, GitRef, Label, Target};
+use sea_orm::*;
+
+use self::content::Vault;
+pub(crate) use self::tables::run::Model as Run;
+pub(crate) use self::tables::{Ending, State};
+use self::tables::{Origin, label, run, transition};
+use crate::access::{self, Action, Principal};
+use crate::app::App;
+use crate::audit::{self, Event};
+use crate::error::{Result, refuse};
+use crate::repositories::{self, Repository};
+use crate::store::Tx;
+
+/// Queues a run for a daemon that has all of `labels`. The caller has authorized `who` for the repository.
+pub(crate) async fn queue(
+    app: &App,
+    who: &Principal,
+    repository: Repository,
+    target: Target,
+    labels: &[Label],
+) -> Result<Run> {
+    let vault = Vault::of(app, repository).await?;
+    let tx = app.write().await?;
+    let run = create(&tx, who, &vault, target, Origin::Queue).await?;
+    for label in labels {
+        let row = label::Model { tenant_id: run.tenant_id.clone(), run_id: run.id.clone(), label: label.to_string() };
+        tx.insert_if_new(row.into_active_model()).await?;
+    }
+    tx.commit().await?;
+    Ok(run)
+}
+
+/// Another run of the same commit, ref and suite gets the next re-run number.
+async fn create(tx: &Tx, who: &Principal, vault: &Vault, target: Target, origin: Origin) -> Result<Run> {
+    let target = Target { git_ref: target.git_ref.as_ref().map(GitRef::full), ..target };
+    let parts = [target.commit.as_str(), target.git_ref.as_deref().unwrap_or_default(), &target.suite];
+    let target_digest = vault.key.digest(&parts.map(str::as_bytes));
+    let repository = &vault.repository;
+    repositories::lock(tx, repository).await?;
+    let same = run::Column::RepositoryId.eq(&repository.id).and(run::Column::TargetDigest.eq(&target_digest));
+    let previous = run::Entity::find().filter(same).order_by_desc(run::Column::Rerun).one(&**tx).await?;
+
+    let id = tx.new_id();
+    let run = Run {
+        tenant_id: repository.tenant_id.clone(),
+        repository_id: repository.id.clone(),
+        commit_id: target.commit.to_string(),
+        target_digest,
+        rerun: previous.map_or(0, |previous| previous.rerun + 1),
+        sealed_target: vault.seal_target(&id, &target),
+        id,
+        origin,
+        // Only an administrator, a token with write access or an enrolled runner gets this far.
+        trusted: true,
+        state: State::Queued,
+        attempts: 0,
+        baseline_run_id: None,
+        decision: None,
+        inferred: false,
+        errors: 0,
+        warnings: 0,
+        notes: 0,
+        created_ms: tx.now,
+        finished_ms: None,
+    };
+    tx.insert(run.clone().into_active_model()).await?;
+    record_transition(tx, &run, run.state, None).await?;
+    let event = Event::RunCreated { repository_id: &repository.id, trusted: run.trusted };
+    audit::record(tx, &run.tenant_id, who, &run.id, event).await?;
+    Ok(run)
+}
+
+/// Decided before anything of the run's is unsealed.
+pub(crate) async fn get(db: &impl ConnectionTrait, who: &Principal, action: Action, id: &str) -> Result<Run> {
+    let missing = || refuse(ErrorCode::NotFound, "there is no such run");
+    let id = id.parse::<Label>().map_err(|_| missing())?;
+    let run = run::Entity::find_by_id(&*id).one(db).await?.ok_or_else(missing)?;
+    access::authorize(who, action, &run.tenant_id, &run.repository_id)
+        .map_err(|denial| denial.into_error(missing()))?;
+    Ok(run)
+}
+
+/// Its runner learns of it from its next heartbeat. Cancelling again changes nothing.
+pub(crate) async fn cancel(app: &App, who: &Principal, id: &str) -> Result<Run> {
+    let tx = app.write().await?;
+    let mut run = lock(&tx, &get(&*tx, who, Action::ManageRuns, id).await?.id).await?;
+    match run.state {
+        State::Cancelled => return Ok(run),
+        State::Completed => return Err(refuse(ErrorCode::Conflict, "the run has already completed")),
+        State::Running => attempts::end_current(&tx, &run, Ending::Cancelled).await?,
+        State::Queued => {}
+    }
+    enter(&tx, &mut run, State::Cancelled, None).await?;
+    audit::record(&tx, &run.tenant_id, who, &run.id, Event::RunCancelled).await?;
+    tx.commit().await?;
+    Ok(run)
+}
+
+async fn lock(tx: &Tx, id: &str) -> Result<Run> {
+    let locked = run::Entity::find_by_id(id).lock(sea_query::LockType::NoKeyUpdate).one(&**tx).await?;
+    Ok(locked.ok_or(DbErr::RecordNotFound(id.into()))?)
+}
+
+/// Saves a locked run in a new state. No state is entered any other way.
+async fn enter(tx: &Tx, run: &mut Run, state: State, cause: Option<Ending>) -> Result<()> {
+    run.state = state;
+    run.finished_ms = matches!(state, State::Completed | State::Cancelled).then_some(tx.now);
+    let change = run::ActiveModel {
+        state: Set(state),
+        attempts: Set(run.attempts),
+        baseline_run_id: Set(run.baseline_run_id.clone()),
+        decision: Set(run.decision.clone()),
+        inferred: Set(run.inferred),
+        errors: Set(run.errors),
+        warnings: Set(run.warnings),
+        notes: Set(run.notes),
+        finished_ms: Set(run.finished_ms),
+        ..Default::default()
+    };
+    run::Entity::update_many().set(change).filter(run::Column::Id.eq(&run.id)).exec(&**tx).await?;
+    // A run starts running by being claimed, which is its attempt's first stage.
+    match state {
+        State::Running => record_transition(tx, run, tables::Stage::Claimed, cause).await,
+        state => record_transition(tx, run, state, cause).await,
+    }
+}
+
+async fn record_transition(tx: &Tx, run: &Run, entered: impl Display, cause: Option<Ending>) -> Result<()> {
+    tx.insert(transition::ActiveModel {
+        id: NotSet,
+        tenant_id: Set(run.tenant_id.clone()),
+        run_id: Set(run.id.clone()),
+        attempt: Set(run.attempts),
+        entered: Set(entered.to_string()),
+        cause: Set(cause),
+        at_ms: Set(tx.now),
+    })
+    .await
+}

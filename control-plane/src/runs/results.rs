@@ -1,0 +1,130 @@
+//! Takes in a result: checked, redacted once more, sealed, and on disk before it is acknowledged.
+
+use std::mem;
+
+use checkpost_findings::{Baseline, Commit, Counts, Decision, RESULT_SCHEMA, RunResult, Status, limits};
+use checkpost_protocol::ErrorCode;
+use checkpost_protocol::signature::Evidence;
+use serde::{Deserialize, Serialize};
+
+use super::attempts::{self, Attempt};
+use super::content::{FINDINGS_PER_PAGE, Part, Vault};
+use super::tables::content;
+use super::{Ending, Run, State, baselines};
+use crate::access::Action;
+use crate::app::App;
+use crate::audit::{self, Event};
+use crate::error::{Result, refuse};
+use crate::runners::Runner;
+use crate::store::Tx;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Summary {
+    pub(super) result: RunResult,
+    pub(super) stored_findings: usize,
+    pub(super) signature: Evidence,
+}
+
+/// A lease that a result is about to arrive under.
+pub(crate) struct Expected {
+    runner: Runner,
+    attempt: Attempt,
+    run: Run,
+    vault: Vault,
+}
+
+/// A result that only has to be written.
+pub(crate) struct Sealed {
+    expected: Expected,
+    digest: String,
+    decision: Decision,
+    counts: Counts,
+    parts: Vec<content::ActiveModel>,
+    baseline: Option<(Commit, content::ActiveModel)>,
+}
+
+impl Expected {
+    pub(crate) async fn under(app: &App, runner: &Runner, lease_id: &str) -> Result<Self> {
+        let attempt = attempts::held_by(&app.store.reader, runner, lease_id).await?;
+        let run = super::get(&app.store.reader, &runner.principal(), Action::Report, &attempt.run_id).await?;
+        Ok(Self { runner: runner.clone(), vault: Vault::for_run(app, &run).await?, attempt, run })
+    }
+
+    /// The slow part, so it is done outside any transaction. Parsing `result` has redacted it again.
+    pub(crate) fn seal(self, mut result: RunResult, json: &[u8], signature: Evidence) -> Result<Sealed> {
+        validate(&result, &self.run)?;
+        let Self { vault, run, runner, .. } = &self;
+        let baseline = baselines::candidate(&runner.principal(), run, &result)
+            .map(|commit| (commit.clone(), vault.seal(&run.id, Part::Fingerprints, &Baseline::of(&result))));
+        let findings = mem::take(&mut result.findings);
+        let pages = findings.chunks(FINDINGS_PER_PAGE).enumerate();
+        let mut parts: Vec<_> =
+            pages.map(|(page, findings)| vault.seal(&run.id, Part::Findings { page }, &findings)).collect();
+        let (decision, counts) = (result.decision, result.counts);
+        parts.push(vault.seal(&run.id, Part::Summary, &Summary { result, stored_findings: findings.len(), signature }));
+        Ok(Sealed { digest: vault.key.digest(&[json]), decision, counts, parts, baseline, expected: self })
+    }
+}
+
+impl Sealed {
+    /// The same result again is accepted, and a different one is a conflict.
+    pub(crate) async fn store(self, tx: &Tx) -> Result<()> {
+        let Self { expected: Expected { runner, attempt, vault, .. }, digest, decision, counts, parts, baseline } =
+            self;
+        let (mut run, attempt) = attempts::lock(tx, &attempt).await?;
+        match &attempt.result_digest {
+            Some(stored) if *stored == digest => return Ok(()),
+            Some(_) => {
+                return Err(refuse(ErrorCode::ResultConflict, "this attempt has already reported another result"));
+            }
+            None => attempt.require_live(tx.now)?,
+        }
+        for part in parts {
+            tx.insert(part).await?;
+        }
+        attempts::end(tx, &attempt, Ending::Reported, Some(digest)).await?;
+        run.decision = Some(decision.to_string());
+        [run.errors, run.warnings, run.notes] =
+            [counts.error, counts.warning, counts.note].map(|it| it.try_into().unwrap_or(i64::MAX));
+        super::enter(tx, &mut run, State::Completed, Some(Ending::Reported)).await?;
+        let who = runner.principal();
+        let event = Event::RunCompleted { attempt: attempt.number, decision, inferred: false };
+        audit::record(tx, &run.tenant_id, &who, &run.id, event).await?;
+        match baseline {
+            Some((commit, fingerprints)) => baselines::offer(tx, &who, &vault, &run, &commit, fingerprints).await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// The runner decides, but a result that contradicts itself is not taken.
+fn validate(result: &RunResult, run: &Run) -> Result<()> {
+    let most = |size: fn(&checkpost_findings::CheckResult) -> usize| result.checks.iter().map(size).max().unwrap_or(0);
+    let sizes = [
+        ("findings", result.findings.len(), limits::RESULT_FINDINGS),
+        ("checks", result.checks.len(), limits::CHECKS),
+        ("metrics for a check", most(|check| check.metrics.len()), limits::METRICS),
+        ("links for a check", most(|check| check.links.len()), limits::LINKS),
+        ("flaky tests for a check", most(|check| check.flaky_tests.len()), limits::FLAKY_TESTS),
+        ("slowest tests for a check", most(|check| check.slowest_tests.len()), limits::SLOWEST_TESTS),
+        ("ancestors", result.commit.as_ref().map_or(0, |commit| commit.ancestors.len()), limits::ANCESTORS),
+    ];
+    if let Some((what, size, limit)) = sizes.into_iter().find(|(_, size, limit)| size > limit) {
+        return Err(refuse(ErrorCode::TooLarge, format!("the result has {size} {what}, and the limit is {limit}")));
+    }
+    let all_pass = !result.checks.is_empty() && result.checks.iter().all(|check| check.status == Status::Pass);
+    let has_failures =
+        result.tests.is_some_and(|it| it.failed > 0) || result.findings.iter().any(|it| result.gate.is_failed_by(it));
+    let contradiction = if result.schema != RESULT_SCHEMA {
+        "the result has a schema that this server does not know: upgrade the server"
+    } else if result.decision == Decision::Pass && (!all_pass || has_failures) {
+        "the result says pass, but its checks and findings do not"
+    } else if result.commit.as_ref().is_some_and(|commit| commit.id.as_str() != run.commit_id) {
+        "the result is for another commit than its run"
+    } else if result.counts.findings() != (result.findings.len() as u64).saturating_add(result.omitted_findings) {
+        "the result's counts do not add up to its findings"
+    } else {
+        return Ok(());
+    };
+    Err(refuse(ErrorCode::InvalidResult, contradiction))
+}

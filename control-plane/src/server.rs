@@ -1,0 +1,165 @@
+//! A running server: the listener, and the workers beside it.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use axum::serve::ListenerExt;
+use checkpost_protocol::{GitRef, RepositoryName, ServerUrl};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::access::credentials;
+use crate::app::{App, StoreOptions};
+use crate::clock::Clock;
+use crate::error::Result;
+use crate::http::{self, Service};
+use crate::runners::enrollment::{self, Invitation};
+use crate::store::settings;
+use crate::{jobs, lifecycle, repositories, runners, runs, tenants};
+
+const DEFAULT_ADDRESS: &str = "127.0.0.1:8470";
+const PUBLIC_URL_SETTING: &str = "public_url";
+const QUEUE_POLL: Duration = Duration::from_millis(100);
+const JOB_POLL: Duration = Duration::from_millis(250);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
+
+#[derive(Clone, clap::Args)]
+pub struct ServeOptions {
+    /// The address to listen on [default: 127.0.0.1:8470]
+    #[arg(long, env = "CHECKPOST_LISTEN", value_name = "ADDRESS")]
+    pub listen: Option<SocketAddr>,
+    /// The URL that runners and browsers use; signatures are checked against it [default: from --listen]
+    #[arg(long, env = "CHECKPOST_PUBLIC_URL", value_name = "URL")]
+    pub public_url: Option<ServerUrl>,
+    /// How long a lease lasts without a heartbeat
+    #[arg(long, env = "CHECKPOST_LEASE_SECONDS", default_value_t = 60, value_name = "SECONDS")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
+    pub lease_seconds: u64,
+}
+
+pub struct Server {
+    service: Arc<Service>,
+    address: SocketAddr,
+    tasks: TaskTracker,
+}
+
+/// The URL that the server last ran with, for the links that admin commands print.
+pub(crate) async fn public_url(app: &App) -> anyhow::Result<ServerUrl> {
+    let stored = settings::get(&app.store.reader, PUBLIC_URL_SETTING).await?;
+    stored.unwrap_or(format!("http://{DEFAULT_ADDRESS}")).parse().map_err(anyhow::Error::msg)
+}
+
+impl Server {
+    /// Returns once it is listening.
+    pub async fn start(store: &StoreOptions, options: &ServeOptions, clock: Clock) -> anyhow::Result<Self> {
+        let wanted = options.listen.unwrap_or(DEFAULT_ADDRESS.parse()?);
+        ensure!(
+            wanted.ip().is_loopback() || options.public_url.is_some(),
+            "{wanted} is not a loopback address: give --public-url, the https:// URL of the proxy in front of it"
+        );
+        let app = Arc::new(App::open(store, clock).await?);
+        let listener = TcpListener::bind(wanted)
+            .await
+            .with_context(|| format!("cannot listen on {wanted} (--listen chooses another)"))?;
+        let address = listener.local_addr()?;
+        let own_url = || format!("http://{address}").parse().map_err(anyhow::Error::msg);
+        let public_url = options.public_url.clone().map_or_else(own_url, Ok)?;
+        let lease = Duration::from_secs(options.lease_seconds);
+        let tx = app.write().await?;
+        runs::attempts::extend_live(&tx, lease).await?;
+        tx.commit().await?;
+
+        let service = Arc::new(Service::new(app, public_url, lease));
+        let server = Self { service: Arc::clone(&service), address, tasks: TaskTracker::new() };
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let stopping = service.stopping.clone().cancelled_owned();
+        server.tasks.spawn(axum::serve(listener, http::router(service)).with_graceful_shutdown(stopping).into_future());
+        server.every(QUEUE_POLL, |service| async move { service.wakeups.poll(&service.app).await });
+        server.every(JOB_POLL, |service| async move { jobs::run_due(&service.app).await });
+        server.every(SWEEP_INTERVAL, |service| async move { lifecycle::sweep(&service.app).await });
+        Ok(server)
+    }
+
+    fn every<F: Future<Output = Result<()>> + Send>(
+        &self,
+        interval: Duration,
+        work: impl Fn(Arc<Service>) -> F + Send + 'static,
+    ) {
+        const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
+        let (service, stopping): (_, CancellationToken) = (Arc::clone(&self.service), self.service.stopping.clone());
+        self.tasks.spawn(stopping.run_until_cancelled_owned(async move {
+            loop {
+                let outcome =
+                    work(Arc::clone(&service)).await.inspect_err(|error| tracing::error!("a worker failed: {error:#}"));
+                tokio::time::sleep(outcome.map_or(interval.max(PAUSE_AFTER_FAILURE), |()| interval)).await;
+            }
+        }));
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn public_url(&self) -> &ServerUrl {
+        &self.service.public_url
+    }
+
+    /// Makes this the URL of the links that admin commands print.
+    pub async fn announce(&self) -> anyhow::Result<()> {
+        let tx = self.service.app.write().await?;
+        settings::set(&tx, PUBLIC_URL_SETTING, &self.public_url().to_string()).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Does now what the workers would do next.
+    pub async fn catch_up(&self) -> anyhow::Result<()> {
+        jobs::run_due(&self.service.app).await?;
+        Ok(lifecycle::sweep(&self.service.app).await?)
+    }
+
+    /// Lets the requests that are under way finish.
+    pub async fn stop(self) {
+        self.service.stopping.cancel();
+        self.tasks.close();
+        let _ = tokio::time::timeout(SHUTDOWN_GRACE, self.tasks.wait()).await;
+    }
+
+    /// For `quickstart`: registers a repository in the local tenant, unless it is there.
+    pub async fn add_local_repository(&self, name: &RepositoryName, branch: Option<&GitRef>) -> anyhow::Result<()> {
+        let app = &self.service.app;
+        let tenant = tenants::named(&app.store.reader, tenants::LOCAL).await?;
+        if !repositories::list(&app.store.reader, &tenant.id).await?.iter().any(|it| it.name.eq_ignore_ascii_case(name))
+        {
+            repositories::add(app, &tenant, name, None, branch).await?;
+        }
+        Ok(())
+    }
+
+    /// For `quickstart`: an enrollment token, unless `enrolled_as` is still a runner.
+    pub async fn invite_local_runner(&self, enrolled_as: Option<&str>) -> anyhow::Result<Option<String>> {
+        let tx = self.service.app.write().await?;
+        if runners::get(&*tx, enrolled_as.unwrap_or_default()).await?.is_some_and(|runner| runner.revoked_ms.is_none())
+        {
+            return Ok(None);
+        }
+        let name = &format!("quickstart-{}", checkpost_protocol::random_hex::<3>()).parse()?;
+        let invitation = Invitation { name, labels: &[], repositories: &[], writes_baselines: true };
+        let issued = enrollment::invite(&tx, &tenants::named(&*tx, tenants::LOCAL).await?.id, invitation).await?;
+        tx.commit().await?;
+        Ok(Some(issued.secret))
+    }
+
+    /// For `quickstart`: a link that opens one of the local tenant's runs.
+    pub async fn local_sign_in_link(&self, run_id: &str) -> anyhow::Result<String> {
+        let app = &self.service.app;
+        let tx = app.write().await?;
+        let path = credentials::create_sign_in_link(&tx, &tenants::named(&*tx, tenants::LOCAL).await?.id, Some(run_id))
+            .await?;
+        tx.commit().await?;
+        Ok(public_url(app).await?.join(&path))
+    }
+}

@@ -1,0 +1,183 @@
+-- Times are milliseconds since 1970. Each foreign key includes the tenant, so no row can refer to another tenant's.
+
+CREATE TABLE tenants (
+    id TEXT PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    created_ms BIGINT NOT NULL
+);
+
+CREATE TABLE repositories (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    name TEXT NOT NULL,
+    lower_name TEXT NOT NULL,
+    git_url TEXT,
+    default_branch TEXT NOT NULL,
+    key_id TEXT NOT NULL,
+    created_ms BIGINT NOT NULL,
+    UNIQUE (tenant_id, id),
+    UNIQUE (tenant_id, lower_name)
+);
+
+CREATE TABLE runners (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    name TEXT NOT NULL,
+    labels TEXT NOT NULL,
+    all_repositories BOOLEAN NOT NULL,
+    writes_baselines BOOLEAN NOT NULL,
+    key_id TEXT UNIQUE,
+    public_key TEXT,
+    created_ms BIGINT NOT NULL,
+    last_seen_ms BIGINT,
+    revoked_ms BIGINT,
+    UNIQUE (tenant_id, id)
+);
+CREATE UNIQUE INDEX runners_by_name ON runners (tenant_id, name) WHERE revoked_ms IS NULL;
+
+CREATE TABLE runner_repositories (
+    tenant_id TEXT NOT NULL,
+    runner_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    PRIMARY KEY (runner_id, repository_id),
+    FOREIGN KEY (tenant_id, runner_id) REFERENCES runners (tenant_id, id),
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
+);
+
+CREATE TABLE credentials (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    kind TEXT NOT NULL,
+    digest TEXT NOT NULL UNIQUE,
+    name TEXT NOT NULL,
+    may_write BOOLEAN NOT NULL,
+    repository_id TEXT,
+    runner_id TEXT,
+    created_ms BIGINT NOT NULL,
+    expires_ms BIGINT NOT NULL,
+    ended_ms BIGINT,
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id),
+    FOREIGN KEY (tenant_id, runner_id) REFERENCES runners (tenant_id, id)
+);
+
+CREATE TABLE nonces (
+    digest TEXT PRIMARY KEY,
+    expires_ms BIGINT NOT NULL
+);
+CREATE INDEX nonces_by_expiry ON nonces (expires_ms);
+
+CREATE TABLE runs (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    commit_id TEXT NOT NULL,
+    -- A keyed digest of commit, ref and suite, which `sealed_target` holds.
+    target_digest TEXT NOT NULL,
+    rerun INTEGER NOT NULL,
+    sealed_target {bytes} NOT NULL,
+    origin TEXT NOT NULL,
+    trusted BOOLEAN NOT NULL,
+    state TEXT NOT NULL,
+    attempts INTEGER NOT NULL,
+    -- The run whose findings this one's were compared with.
+    baseline_run_id TEXT,
+    decision TEXT,
+    -- The server, and not a runner, gave the decision.
+    inferred BOOLEAN NOT NULL,
+    errors BIGINT NOT NULL,
+    warnings BIGINT NOT NULL,
+    notes BIGINT NOT NULL,
+    created_ms BIGINT NOT NULL,
+    finished_ms BIGINT,
+    UNIQUE (tenant_id, id),
+    UNIQUE (repository_id, target_digest, rerun),
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id),
+    FOREIGN KEY (tenant_id, baseline_run_id) REFERENCES runs (tenant_id, id)
+);
+CREATE INDEX runs_by_state ON runs (state, tenant_id, id);
+CREATE INDEX runs_by_repository ON runs (repository_id, id);
+
+CREATE TABLE run_labels (
+    tenant_id TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    label TEXT NOT NULL,
+    PRIMARY KEY (run_id, label),
+    FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id)
+);
+
+-- An attempt's id is also its lease's.
+CREATE TABLE attempts (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    runner_id TEXT NOT NULL,
+    request_id TEXT NOT NULL,
+    stage TEXT NOT NULL,
+    started_ms BIGINT NOT NULL,
+    lease_until_ms BIGINT NOT NULL,
+    ending TEXT,
+    ended_ms BIGINT,
+    result_digest TEXT,
+    UNIQUE (run_id, number),
+    UNIQUE (runner_id, request_id),
+    FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id),
+    FOREIGN KEY (tenant_id, runner_id) REFERENCES runners (tenant_id, id)
+);
+CREATE UNIQUE INDEX one_live_attempt ON attempts (run_id) WHERE ending IS NULL;
+CREATE UNIQUE INDEX one_reported_verdict ON attempts (run_id) WHERE ending = 'reported';
+
+CREATE TABLE transitions (
+    id {serial},
+    tenant_id TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    attempt INTEGER NOT NULL,
+    entered TEXT NOT NULL,
+    cause TEXT,
+    at_ms BIGINT NOT NULL,
+    FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id)
+);
+CREATE INDEX transitions_by_run ON transitions (run_id, id);
+
+CREATE TABLE run_content (
+    tenant_id TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    part TEXT NOT NULL,
+    sealed {bytes} NOT NULL,
+    PRIMARY KEY (run_id, part),
+    FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id)
+);
+
+CREATE TABLE baselines (
+    tenant_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    -- A keyed digest of suite and branch.
+    branch_digest TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    PRIMARY KEY (repository_id, branch_digest),
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id),
+    FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id)
+);
+
+CREATE TABLE jobs (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    work TEXT NOT NULL,
+    -- While a worker has the job, the end of its lease. NULL for a dead letter.
+    due_ms BIGINT,
+    tries INTEGER NOT NULL,
+    fence BIGINT NOT NULL
+);
+CREATE INDEX jobs_by_due_time ON jobs (due_ms);
+
+CREATE TABLE audit_events (
+    id {serial},
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    at_ms BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    metadata TEXT NOT NULL
+);
+CREATE INDEX audit_events_by_tenant ON audit_events (tenant_id, id);
+{audit_events are append-only};

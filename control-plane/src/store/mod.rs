@@ -1,0 +1,142 @@
+//! Connections, transactions and migrations.
+
+mod engine;
+pub(crate) mod settings;
+
+use std::ops::Deref;
+
+use anyhow::ensure;
+use checkpost_protocol::random_hex;
+use sea_orm::sea_query::OnConflict;
+use sea_orm::*;
+
+pub(crate) use self::engine::Location;
+use crate::clock::Clock;
+use crate::error::Result;
+
+pub(crate) const DATA_MIGRATIONS: &[&str] = &[include_str!("migrations/data_1.sql")];
+pub(crate) const KEY_MIGRATIONS: &[&str] = &[include_str!("migrations/keys_1.sql")];
+
+/// Declares a module with a table's row type. Keys and constraints are in the migrations.
+macro_rules! table {
+    ($module:ident = $name:literal { $($columns:tt)+ }) => {
+        #[allow(unreachable_pub, reason = "the derived items are `pub`")]
+        pub(crate) mod $module {
+            use sea_orm::entity::prelude::*;
+
+            #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+            #[sea_orm(table_name = $name)]
+            pub struct Model {
+                $($columns)+
+            }
+
+            #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+            pub enum Relation {}
+
+            impl ActiveModelBehavior for ActiveModel {}
+        }
+    };
+}
+pub(crate) use table;
+
+/// Declares an enum that has the same names in the database and in JSON.
+macro_rules! stored_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, sea_orm::EnumIter, sea_orm::DeriveActiveEnum, serde::Serialize)]
+        #[sea_orm(rs_type = "String", db_type = "Text")]
+        #[allow(unreachable_pub, reason = "a row's columns must be as visible as the row")]
+        pub enum $name {
+            $($(#[$variant_meta])* #[sea_orm(string_value = $text)] #[serde(rename = $text)] $variant,)+
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.pad(&sea_orm::ActiveEnum::to_value(self))
+            }
+        }
+    };
+}
+pub(crate) use stored_enum;
+
+pub(crate) struct Store {
+    pub(crate) reader: DatabaseConnection,
+    writer: DatabaseConnection,
+}
+
+/// A write transaction, and the time at which it began. On SQLite it excludes all others. On PostgreSQL it does
+/// not, so whatever is read in order to be changed is read with `lock_exclusive`: a runner, then a run, then its
+/// repository.
+pub(crate) struct Tx {
+    transaction: DatabaseTransaction,
+    pub(crate) now: i64,
+}
+
+impl Deref for Tx {
+    type Target = DatabaseTransaction;
+
+    fn deref(&self) -> &DatabaseTransaction {
+        &self.transaction
+    }
+}
+
+impl Tx {
+    /// When this returns, the change is on disk.
+    pub(crate) async fn commit(self) -> Result<()> {
+        Ok(self.transaction.commit().await?)
+    }
+
+    pub(crate) async fn insert<A: ActiveModelTrait + Send>(&self, row: A) -> Result<()>
+    where
+        <A::Entity as EntityTrait>::Model: IntoActiveModel<A>,
+    {
+        A::Entity::insert(row).exec_without_returning(&**self).await?;
+        Ok(())
+    }
+
+    /// False if a row with one of its unique keys is already there.
+    pub(crate) async fn insert_if_new<A: ActiveModelTrait + Send>(&self, row: A) -> Result<bool>
+    where
+        <A::Entity as EntityTrait>::Model: IntoActiveModel<A>,
+    {
+        let insert = A::Entity::insert(row).on_conflict(OnConflict::new().do_nothing().to_owned());
+        Ok(insert.exec_without_returning(&**self).await? > 0)
+    }
+
+    /// Ordered by time, and with 80 random bits, so that it cannot be guessed.
+    pub(crate) fn new_id(&self) -> String {
+        format!("{:012x}{}", self.now, random_hex::<10>())
+    }
+}
+
+impl Store {
+    pub(crate) async fn open(location: &Location, migrations: &[&str]) -> anyhow::Result<Self> {
+        const VERSION: &str = "schema_version";
+        let (reader, writer) = engine::connect(location).await?;
+        let store = Self { reader, writer };
+        let tx = store.write(&Clock::default()).await?;
+        engine::lock_schema(&tx).await?;
+        tx.execute_unprepared("CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
+            .await?;
+        let version = settings::get(&*tx, VERSION).await?.map_or(Ok(0), |version| version.parse::<usize>())?;
+        ensure!(
+            version <= migrations.len(),
+            "it has schema version {version}, which is newer than this server: upgrade it"
+        );
+        for (migration, number) in migrations.iter().zip(1usize..).skip(version) {
+            tx.execute_unprepared(&engine::dialect(migration, tx.get_database_backend())).await?;
+            settings::set(&tx, VERSION, &number.to_string()).await?;
+        }
+        tx.commit().await?;
+        Ok(store)
+    }
+
+    pub(crate) async fn write(&self, clock: &Clock) -> Result<Tx> {
+        let options = TransactionOptions {
+            sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
+            ..Default::default()
+        };
+        let transaction = self.writer.begin_with_options(options).await?;
+        Ok(Tx { transaction, now: clock.now_ms() })
+    }
+}
