@@ -1,0 +1,128 @@
+use std::collections::BTreeSet;
+
+use checkpost_control_plane::lifecycle::CLASSES;
+
+use crate::support::database::{self, text};
+use crate::support::*;
+
+#[test]
+fn the_registry_classifies_every_table() {
+    let world = World::with_clock();
+    let tables: BTreeSet<_> = world.tables().into_keys().chain(world.key_tables().into_keys()).collect();
+    assert_eq!(tables, CLASSES.iter().flat_map(|class| class.tables).map(ToString::to_string).collect());
+    let inventory = world.admin(&["inventory"]);
+    assert_eq!(inventory.as_array().unwrap().iter().find(|line| line["class"] == "repositories").unwrap()["rows"], 1);
+}
+
+#[test]
+fn the_database_itself_guards_the_audit_log_and_the_tenants_borders() {
+    let world = World::with_clock();
+    let other = world.admin(&["tenant", "add", "other"])["id"].take();
+    world.queue(&"1".repeat(40), &[]);
+    let before = world.tables();
+    for statement in ["UPDATE audit_events SET kind = 'x'", "DELETE FROM audit_events"] {
+        assert!(world.sql(statement).unwrap_err().to_string().contains("append-only"));
+    }
+    assert!(world.sql("TRUNCATE audit_events").is_err());
+    assert!(world.sql("REPLACE INTO audit_events SELECT * FROM audit_events").is_err());
+    let moved = world.sql(&format!("UPDATE transitions SET tenant_id = '{}'", other.as_str().unwrap()));
+    assert!(moved.unwrap_err().to_string().to_lowercase().contains("foreign key"));
+    assert!(world.tables() == before);
+}
+
+#[test]
+fn a_job_that_keeps_failing_backs_off_becomes_a_dead_letter_and_can_be_replayed() {
+    let world = World::with_clock();
+    let (runner, id) = (RawRunner::enrolled(&world, "slow", &[]), world.queue(&"1".repeat(40), &[]));
+    runner.claim();
+    let work = text(&world.tables()["jobs"][0], "work");
+    world.sql("UPDATE jobs SET work = 'unreadable'").unwrap();
+    world.advance(61);
+    let tries = || text(&world.tables()["jobs"][0], "tries").parse::<u32>().unwrap();
+    assert!((1..10).contains(&until("a first try", || Some(tries()).filter(|tries| *tries > 0))));
+    let dead = until("a dead letter", || {
+        world.advance(600);
+        world.admin(&["dead-letter", "list"]).get(0).cloned()
+    });
+    assert_eq!((tries(), world.show(&id)["state"].as_str()), (10, Some("running")));
+
+    world.sql(&format!("UPDATE jobs SET work = '{work}'")).unwrap();
+    world.admin(&["dead-letter", "replay", dead["id"].as_str().unwrap()]);
+    world.await_state(&id, "queued");
+    assert!(world.audit_types().ends_with(&["job.dead_lettered", "job.replayed", "run.requeued"].map(String::from)));
+    assert!(world.tables()["jobs"].is_empty());
+}
+
+#[test]
+fn nonces_and_used_tokens_go_on_their_day() {
+    let world = World::with_clock();
+    RawRunner::enrolled(&world, "builder", &[]);
+    for (seconds, expected) in [(300, [1, 1]), (61, [0, 1]), (29 * 86_400, [0, 1]), (86_400, [0, 0])] {
+        world.advance(seconds);
+        assert_eq!(["nonces", "credentials"].map(|table| world.tables()[table].len()), expected);
+    }
+}
+
+#[test]
+fn a_foreign_key_store_a_lost_key_and_a_newer_schema_are_loud_errors() {
+    let (mut world, other) = (World::empty(database::wants_postgres()), World::with_clock());
+    world.admin(&["repo", "add", REPOSITORY]);
+    let own = world.store.clone();
+    world.store.key_database_url = other.store.key_database_url.clone();
+    if !database::wants_postgres() {
+        std::fs::rename(world.scratch.path("data/keys"), world.scratch.path("keys")).unwrap();
+    }
+    run(&mut world.server_command(&["serve", "--listen", "127.0.0.1:0"]))
+        .exits(2)
+        .says("does not belong to this database");
+
+    other
+        .runtime
+        .block_on(async { database::Inspector::keys(&other.store).await.execute("DELETE FROM sealing_keys").await })
+        .unwrap();
+    run(&mut other.server_command(&["run", "create", REPOSITORY, "--commit", &"1".repeat(40)]))
+        .exits(2)
+        .says("is missing");
+    world.store = own;
+    world.sql("UPDATE settings SET value = '99' WHERE name = 'schema_version'").unwrap();
+    run(&mut world.server_command(&["run", "list"])).exits(2).says("newer than this server");
+}
+
+#[test]
+fn replicas_that_start_together_share_one_store() {
+    if !available("PostgreSQL (CHECKPOST_TEST_POSTGRES_URL)", database::postgres_url().is_some()) {
+        return;
+    }
+    let mut world = World::empty(true);
+    let mut others =
+        [(); 2].map(|()| Background::start(&mut world.server_command(&["serve", "--listen", "127.0.0.1:0"])));
+    world.serve(&[]);
+    let other = others.each_mut().map(|replica| replica.says(", as "))[0].clone();
+    world.admin(&["repo", "add", REPOSITORY, "--git-url", &world.origin.text_path("")]);
+    world.enroll("builder", &[]);
+    let _daemon = world.daemon("builder", &[]);
+
+    let token = world.admin(&["token", "create", "--write"])["token"].take();
+    let request = serde_json::json!({"repository": REPOSITORY, "commit": world.origin.configure("true", "format = \"exit-code\"").commit()});
+    let created = world
+        .send(world.http.post(format!("{other}/api/v1/runs")).bearer_auth(token.as_str().unwrap()).json(&request))
+        .ok();
+    assert_eq!(world.await_state(created["id"].as_str().unwrap(), "completed")["decision"], "pass");
+}
+
+#[test]
+fn a_credential_in_an_argument_is_refused_and_not_repeated() {
+    let world = World::empty(false);
+    for (flag, url) in [
+        ("--git-url", "https://bob:hunter22@127.0.0.1/a.git"),
+        ("--database-url", "postgres://bob:hunter22@127.0.0.1:1/a"),
+    ] {
+        assert!(
+            !run(&mut world.server_command(&["repo", "add", REPOSITORY, flag, url]))
+                .exits(2)
+                .stderr
+                .contains("hunter22")
+        );
+    }
+    assert_eq!(world.admin(&["repo", "list"]), serde_json::json!([]));
+}

@@ -1,0 +1,97 @@
+//! A store for one test, and a way to look into it that goes round the server.
+
+use std::collections::BTreeMap;
+
+use checkpost_control_plane::StoreOptions;
+use checkpost_protocol::random_hex;
+use sea_orm::{ConnectionTrait, Database, DatabaseConnection, DbBackend, DbErr, QueryResult, Statement};
+
+use super::Folder;
+
+pub(crate) fn postgres_url() -> Option<String> {
+    std::env::var("CHECKPOST_TEST_POSTGRES_URL").ok()
+}
+
+pub(crate) fn wants_postgres() -> bool {
+    std::env::var("CHECKPOST_TEST_DATABASE").is_ok_and(|name| name == "postgres")
+}
+
+pub(crate) async fn new_store(folder: &Folder, on_postgres: bool) -> StoreOptions {
+    let mut options = StoreOptions { data_dir: Some(folder.path("data")), ..StoreOptions::default() };
+    if on_postgres {
+        (options.database_url, options.key_database_url) = (Some(new_database().await), Some(new_database().await));
+    }
+    options
+}
+
+async fn new_database() -> String {
+    let server = postgres_url().expect("CHECKPOST_TEST_POSTGRES_URL is set");
+    let name = format!("checkpost_{}", random_hex::<8>());
+    let connection = Database::connect(&server).await.unwrap();
+    connection.execute_unprepared(&format!("CREATE DATABASE {name} TEMPLATE template0")).await.unwrap();
+    connection.close().await.unwrap();
+    let mut url: url::Url = server.parse().unwrap();
+    url.set_path(&name);
+    url.into()
+}
+
+/// Each column's bytes, or its number's digits.
+pub(crate) type Row = BTreeMap<String, Vec<u8>>;
+
+pub(crate) struct Inspector(DatabaseConnection);
+
+impl Inspector {
+    pub(crate) async fn data(options: &StoreOptions) -> Self {
+        Self::open(options, &options.database_url, "checkpost.db").await
+    }
+
+    pub(crate) async fn keys(options: &StoreOptions) -> Self {
+        Self::open(options, &options.key_database_url, "keys/keys.db").await
+    }
+
+    async fn open(options: &StoreOptions, url: &Option<String>, file: &str) -> Self {
+        let sqlite = format!("sqlite://{}", options.folder().unwrap().join(file).display());
+        Self(Database::connect(url.clone().unwrap_or(sqlite)).await.unwrap())
+    }
+
+    pub(crate) async fn execute(&self, sql: &str) -> Result<(), DbErr> {
+        self.0.execute_unprepared(sql).await.map(drop)
+    }
+
+    pub(crate) async fn rows(&self, sql: &str) -> Vec<Row> {
+        let rows = self.0.query_all_raw(Statement::from_string(self.0.get_database_backend(), sql)).await.unwrap();
+        rows.iter()
+            .map(|row| row.column_names().into_iter().map(|name| (name.clone(), cell(row, &name))).collect())
+            .collect()
+    }
+
+    /// Every row of every table.
+    pub(crate) async fn everything(&self) -> BTreeMap<String, Vec<Row>> {
+        let listing = match self.0.get_database_backend() {
+            DbBackend::Postgres => "SELECT tablename::text AS name FROM pg_tables WHERE schemaname = 'public'",
+            _ => "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%'",
+        };
+        let mut tables = BTreeMap::new();
+        for table in self.rows(listing).await {
+            let name = text(&table, "name");
+            let mut rows = self.rows(&format!("SELECT * FROM {name}")).await;
+            rows.sort();
+            tables.insert(name, rows);
+        }
+        tables
+    }
+}
+
+fn cell(row: &QueryResult, name: &str) -> Vec<u8> {
+    let printed = |value: Option<String>| value.unwrap_or_default().into_bytes();
+    (row.try_get::<Option<String>>("", name).map(printed))
+        .or_else(|_| row.try_get::<Vec<u8>>("", name))
+        .or_else(|_| row.try_get::<i64>("", name).map(|it| it.to_string().into()))
+        .or_else(|_| row.try_get::<i32>("", name).map(|it| it.to_string().into()))
+        .or_else(|_| row.try_get::<bool>("", name).map(|it| u8::from(it).to_string().into()))
+        .unwrap()
+}
+
+pub(crate) fn text(row: &Row, column: &str) -> String {
+    String::from_utf8(row[column].clone()).unwrap()
+}

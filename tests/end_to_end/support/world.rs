@@ -1,0 +1,178 @@
+//! A server with a store of its own, and a git repository that it knows.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::time::Duration;
+
+use checkpost_control_plane::{Clock, ServeOptions, Server, StoreOptions};
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use super::database::{self, Inspector, Row};
+use super::{Background, Done, Folder, Reply, SERVER, command, run, until};
+
+pub(crate) const REPOSITORY: &str = "acme/shop";
+
+pub(crate) struct World {
+    pub(crate) process: Option<Background>,
+    in_process: Option<Server>,
+    pub(crate) runtime: Runtime,
+    pub(crate) http: reqwest::Client,
+    pub(crate) scratch: Folder,
+    pub(crate) origin: Folder,
+    pub(crate) store: StoreOptions,
+    pub(crate) clock: Clock,
+    /// Where the server listens.
+    pub(crate) address: String,
+    /// Where runners are sent.
+    pub(crate) url: String,
+}
+
+impl World {
+    /// With no server yet.
+    pub(crate) fn empty(on_postgres: bool) -> Self {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+        let scratch = Folder::new();
+        let store = runtime.block_on(database::new_store(&scratch, on_postgres));
+        let client =
+            reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
+        let (http, origin, (clock, address, url)) = (client.build().unwrap(), Folder::repository(), Default::default());
+        Self { process: None, in_process: None, runtime, http, scratch, origin, store, clock, address, url }
+    }
+
+    /// The real `checkpost-server serve`.
+    pub(crate) fn start(arguments: &[&str]) -> Self {
+        let mut world = Self::empty(database::wants_postgres());
+        world.serve(arguments);
+        world.register_origin();
+        world
+    }
+
+    /// The same server inside the test, so that its clock can be moved.
+    pub(crate) fn with_clock() -> Self {
+        let mut world = Self::empty(database::wants_postgres());
+        let options = ServeOptions { listen: Some(([127, 0, 0, 1], 0).into()), public_url: None, lease_seconds: 60 };
+        let server = world.runtime.block_on(Server::start(&world.store, &options, world.clock.clone())).unwrap();
+        world.runtime.block_on(server.announce()).unwrap();
+        (world.address, world.url) = (server.address().to_string(), server.public_url().to_string());
+        world.in_process = Some(server);
+        world.register_origin();
+        world
+    }
+
+    fn register_origin(&self) {
+        self.admin(&["repo", "add", REPOSITORY, "--git-url", &self.origin.text_path("")]);
+    }
+
+    /// Again on the same address, if it has run before.
+    pub(crate) fn serve(&mut self, arguments: &[&str]) {
+        let address = if self.address.is_empty() { "127.0.0.1:0" } else { &self.address };
+        let mut process = Background::start(self.server_command(&["serve", "--listen", address]).args(arguments));
+        let line = process.says("Listening on http://");
+        let (address, url) = line.split_once(", as ").unwrap();
+        (self.address, self.url, self.process) = (address.into(), url.into(), Some(process));
+    }
+
+    /// Moves the clock, and has the workers do what is then due.
+    pub(crate) fn advance(&self, seconds: u64) {
+        self.clock.advance(Duration::from_secs(seconds));
+        self.runtime.block_on(self.in_process.as_ref().unwrap().catch_up()).unwrap();
+    }
+
+    pub(crate) fn server_command(&self, arguments: &[&str]) -> Command {
+        let mut command = command(SERVER);
+        command.args(arguments).env("CHECKPOST_DATA_DIR", self.store.folder().unwrap());
+        command.envs(self.store.database_url.iter().map(|url| ("CHECKPOST_DATABASE_URL", url)));
+        command.envs(self.store.key_database_url.iter().map(|url| ("CHECKPOST_KEY_DATABASE_URL", url)));
+        command
+    }
+
+    #[track_caller]
+    pub(crate) fn admin(&self, arguments: &[&str]) -> Value {
+        run(self.server_command(arguments).arg("--json")).exits(0).json()
+    }
+
+    pub(crate) fn invite(&self, name: &str, arguments: &[&str]) -> String {
+        let file = self.scratch.text_path(&format!("{name}.token"));
+        self.admin(&[&["runner", "invite", name, "--token-file", &file], arguments].concat());
+        file
+    }
+
+    /// `checkpost`, as the runner `name`.
+    pub(crate) fn runner(&self, name: &str, arguments: &[&str]) -> Command {
+        let mut command = self.origin.checkpost(arguments);
+        command
+            .env("CHECKPOST_IDENTITY_DIR", self.scratch.path(name))
+            .env("CHECKPOST_WORK_DIR", self.scratch.path("work"));
+        command.env("CHECKPOST_REPOSITORY", REPOSITORY).env("CHECKPOST_MIN_FREE_MIB", "1");
+        command
+    }
+
+    pub(crate) fn try_enroll(&self, name: &str, token_file: &str) -> Done {
+        run(&mut self.runner(name, &["enroll", "--server", &self.url, "--token-file", token_file]))
+    }
+
+    pub(crate) fn enroll(&self, name: &str, arguments: &[&str]) {
+        self.try_enroll(name, &self.invite(name, arguments)).exits(0);
+    }
+
+    pub(crate) fn daemon(&self, name: &str, arguments: &[&str]) -> Background {
+        Background::start(self.runner(name, &["daemon"]).args(arguments))
+    }
+
+    pub(crate) fn queue(&self, commit: &str, arguments: &[&str]) -> String {
+        self.admin(&[&["run", "create", REPOSITORY, "--commit", commit], arguments].concat())["id"]
+            .as_str()
+            .unwrap()
+            .into()
+    }
+
+    /// Queues a job that writes its process id to `started`, and passes once `release` exists.
+    pub(crate) fn queue_held_job(&self) -> String {
+        let (started, release) = (self.scratch.text_path("started"), self.scratch.text_path("release"));
+        let script = format!("echo $$ > {started}; until [ -e {release} ]; do sleep 0.05; done");
+        self.queue(&self.origin.configure(&script, "format = \"exit-code\"").commit(), &[])
+    }
+
+    pub(crate) fn show(&self, id: &str) -> Value {
+        self.admin(&["run", "show", id])
+    }
+
+    pub(crate) fn await_state(&self, id: &str, state: &str) -> Value {
+        until(&format!("the run to be {state}"), || Some(self.show(id)).filter(|run| run["state"] == state))
+    }
+
+    pub(crate) fn audit_types(&self) -> Vec<String> {
+        self.admin(&["audit"]).as_array().unwrap().iter().map(|event| event["type"].as_str().unwrap().into()).collect()
+    }
+
+    pub(crate) fn workspaces(&self) -> Vec<String> {
+        std::fs::read_dir(self.scratch.path("work"))
+            .unwrap()
+            .map(|it| it.unwrap().file_name().into_string().unwrap())
+            .collect()
+    }
+
+    pub(crate) fn send(&self, request: reqwest::RequestBuilder) -> Reply {
+        self.runtime.block_on(async {
+            let response = request.send().await.unwrap();
+            Reply {
+                status: response.status().as_u16(),
+                headers: response.headers().clone(),
+                text: response.text().await.unwrap(),
+            }
+        })
+    }
+
+    pub(crate) fn sql(&self, statement: &str) -> Result<(), sea_orm::DbErr> {
+        self.runtime.block_on(async { Inspector::data(&self.store).await.execute(statement).await })
+    }
+
+    pub(crate) fn tables(&self) -> BTreeMap<String, Vec<Row>> {
+        self.runtime.block_on(async { Inspector::data(&self.store).await.everything().await })
+    }
+
+    pub(crate) fn key_tables(&self) -> BTreeMap<String, Vec<Row>> {
+        self.runtime.block_on(async { Inspector::keys(&self.store).await.everything().await })
+    }
+}
