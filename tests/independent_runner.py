@@ -30,10 +30,10 @@ JWK = json.dumps({"crv": "Ed25519", "kty": "OKP", "x": PUBLIC_KEY}, separators=(
 
 def post(url: str, document: dict[str, Any]) -> Any:
     body = json.dumps(document).encode()
-    digest = base64.b64encode(hashlib.sha256(body).digest()).decode()
-    request = requests.Request("POST", url, data=body, headers={"Content-Digest": f"sha-256=:{digest}:"}).prepare()
+    request = requests.Request("POST", url, data=body).prepare()
     HTTPMessageSigner(signature_algorithm=algorithms.ED25519, key_resolver=OneKey()).sign(
         request,
+        body=body,
         key_id=base64url(hashlib.sha256(JWK.encode()).digest()),
         nonce=secrets.token_hex(16),
         covered_component_ids=("content-digest", "@authority", "@target-uri", "@method"),

@@ -146,9 +146,9 @@ fn the_first_sigterm_drains_and_the_second_relinquishes() {
         daemon.says("draining");
         let later = world.queue_held_job();
         if signals == 1 {
-            drop(world.scratch.write("release", ""))
+            world.scratch.write("release", "");
         } else {
-            daemon.signal(Signal::TERM)
+            daemon.signal(Signal::TERM);
         }
         assert_eq!(daemon.exit_code(), Some(0));
 

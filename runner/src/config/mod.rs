@@ -172,7 +172,8 @@ impl Config {
         let file = std::fs::metadata(path).map_err(|error| anyhow::anyhow!("cannot read {name}: {error}"))?;
         anyhow::ensure!(file.is_file() && file.len() <= LARGEST, "{name} is not a file of at most 1 MiB");
         let bytes = std::fs::read(path)?;
-        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        // TOML keeps a carriage return in a multi-line string, and a shell would take it for part of a word.
+        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
         Ok(Self::parse(&text).map_err(|mistake| mistake.in_file(path, &text))?)
     }
 

@@ -66,6 +66,10 @@ impl Lines<'_, '_> {
     fn line(&mut self, line: &str) {
         if let Some(command) = workflow_command::parse(line) {
             self.start(command.diagnostic());
+        } else if let Some(diagnostic) = line.strip_prefix("vet: ").and_then(syntax::located) {
+            // `go vet` marks in this way what does not compile.
+            self.start(diagnostic);
+            self.pending.kind = Kind::Build;
         } else if let Some(diagnostic) = syntax::located(line).or_else(|| syntax::unlocated(line)) {
             // A note without a rule of its own continues the diagnostic before it.
             if diagnostic.severity != Severity::Note || !diagnostic.rule.is_empty() {
