@@ -2,7 +2,7 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use regex::bytes::Regex;
 
 use crate::{Span, private_key, urls};
@@ -93,7 +93,9 @@ struct Triggers {
 static TRIGGERS: LazyLock<Triggers> = LazyLock::new(|| {
     let all = SHAPES.iter().enumerate().flat_map(|(index, shape)| shape.triggers.iter().map(move |it| (index, *it)));
     let (shape_of, triggers): (Vec<_>, Vec<_>) = all.unzip();
-    let searcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(triggers);
+    // The vectorized prefilter does the searching, and building a DFA behind it would take most of a short run.
+    let kind = Some(AhoCorasickKind::ContiguousNFA);
+    let searcher = AhoCorasick::builder().kind(kind).match_kind(MatchKind::LeftmostFirst).build(triggers);
     Triggers { searcher: searcher.expect("the triggers are few and short"), shape_of }
 });
 

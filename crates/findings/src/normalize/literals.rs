@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use checkpost_redact::MASK;
 use regex::Regex;
 
@@ -16,7 +16,12 @@ static HINTS: LazyLock<AhoCorasick> = LazyLock::new(|| {
     let words = ["passw", "passphrase", "pwd", "secret", "credential", "token", "key"];
     let spellings =
         words.into_iter().flat_map(|word| [word.into(), word.to_uppercase(), word[..1].to_uppercase() + &word[1..]]);
-    AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(spellings).expect("the words are few and short")
+    let kind = Some(AhoCorasickKind::ContiguousNFA);
+    AhoCorasick::builder()
+        .kind(kind)
+        .match_kind(MatchKind::LeftmostFirst)
+        .build(spellings)
+        .expect("the words are few and short")
 });
 
 const NOUNS: &str = "passw(?:or)?d|passphrase|secret|credential|\

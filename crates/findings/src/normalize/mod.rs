@@ -16,6 +16,8 @@ use crate::collector::Draft;
 use crate::paths::{Resolved, Resolver};
 use crate::{CheckId, Checkout, Collector, Finding, Fingerprint, Kind, LocalText, Message, Name, Renames, RepoPath};
 
+const FEWEST_FOR_THREADS: usize = 256;
+
 pub(crate) struct Normalizer<'a> {
     pub(crate) check: &'a CheckId,
     pub(crate) resolver: &'a Resolver<'a>,
@@ -37,8 +39,7 @@ impl Normalizer<'_> {
         if drafts.is_empty() {
             return Default::default();
         }
-        let names: Vec<_> = collector.rules.iter().collect();
-        let rules: Vec<_> = names.par_iter().map(|name| self.rule(name)).collect();
+        let rules: Vec<_> = collector.rules.iter().map(|name| self.rule(name)).collect();
         let mut by_path: Vec<_> = (0..collector.files.len()).collect();
         by_path.sort_unstable_by_key(|index| &collector.files[*index]);
         let mut rank = vec![0; by_path.len()];
@@ -47,16 +48,23 @@ impl Normalizer<'_> {
             (place.file.map(|file| rank[file.0 as usize]), place.region.line, place.region.column)
         });
 
-        let files: Vec<_> = drafts
-            .par_chunk_by_mut(|one, next| one.place.file == next.place.file)
-            .map(|drafts| self.file(drafts[0].place.file.map(|id| &collector.files[id.0 as usize]), drafts, &rules))
-            .collect();
-        let total = drafts.len();
-        drop(drafts);
-        let (mut findings, mut details) = (Vec::with_capacity(total), Vec::new());
-        for (more_findings, more_details) in files {
-            findings.extend(more_findings);
-            details.extend(more_details);
+        let (mut findings, mut details) = (Vec::with_capacity(drafts.len()), Vec::new());
+        let is_worth_threads = drafts.len() >= FEWEST_FOR_THREADS;
+        let mut files: Vec<_> = drafts.chunk_by_mut(|one, next| one.place.file == next.place.file).collect();
+        let normalize = |drafts: &mut &mut [Draft]| {
+            self.file(drafts[0].place.file.map(|id| &collector.files[id.0 as usize]), drafts, &rules)
+        };
+        // In batches, so that only a part of the findings is ever held twice.
+        let batch_size = files.len().div_ceil(16).max(16);
+        for batch in files.chunks_mut(batch_size) {
+            let done: Vec<_> = match is_worth_threads {
+                true => batch.par_iter_mut().map(normalize).collect(),
+                false => batch.iter_mut().map(normalize).collect(),
+            };
+            for (more_findings, more_details) in done {
+                findings.extend(more_findings);
+                details.extend(more_details);
+            }
         }
         (findings, details)
     }
