@@ -35,7 +35,7 @@ impl<'a> Head<'a> {
 
     /// Never true of a JSON or XML document, whatever text it carries.
     pub(super) fn has_line(&self, test: impl Fn(&str) -> bool) -> bool {
-        self.root.is_none() && self.text.lines().any(test)
+        self.root.is_none() && self.text.split(['\n', '\r']).any(test)
     }
 }
 

@@ -140,7 +140,8 @@ impl<'a> Input<'a> {
                 None => self.rest().len(),
             };
             let line = &self.rest()[..length];
-            match each(line.trim_end_matches(['\n', '\r'])) {
+            // A progress display goes back over its line, and what follows is then a line of its own.
+            match line.trim_end_matches(['\n', '\r']).split('\r').try_for_each(&mut each) {
                 Ok(()) => self.position += length,
                 Err(LineError::TooDeep) => return Err(ReadError::TooDeep),
                 Err(LineError::Malformed(_)) if !line.ends_with('\n') => return Err(self.cut_off()),

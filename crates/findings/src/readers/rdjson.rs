@@ -12,7 +12,10 @@ use crate::{Collector, Severity};
 pub(super) const READER: Reader = Reader {
     name: "rdjson",
     may_be_empty: true,
-    recognises: |head| is_document(head) || (head.is_object_with("message") && head.is_object_with("location")),
+    recognises: |head| {
+        let has = |key| head.is_object_with(key);
+        is_document(head) || (has("message") && (has("location") || (has("severity") && has("source"))))
+    },
     read,
 };
 

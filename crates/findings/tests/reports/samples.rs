@@ -189,7 +189,7 @@ not ok 2 - later # TODO
         "a.c:3:9: warning: unused variable 'x' [-Wunused-variable]
     3 |     int x;
 a.c:1:1: note: declared here
-b.ts(4,2): error TS2322: Wrong type.
+50%\rb.ts(4,2): error TS2322: Wrong type.
 c.py:5:1: F401 [*] `os` imported but unused
 ::warning file=d.rb,line=6,title=Style::one%0Atwo
 vet: e.go:7:2: undefined: x
