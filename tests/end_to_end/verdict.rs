@@ -92,7 +92,7 @@ fn every_ending_has_its_status_and_names_its_cause() {
         ),
     ];
     for (command, settings, exit_code, words) in cases {
-        println!("{command} with {settings}");
+        eprintln!("{command} with {settings}");
         project().configure(command, settings).check(&[]).exits(exit_code).says(words);
     }
 }

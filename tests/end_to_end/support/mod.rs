@@ -81,8 +81,8 @@ pub(crate) fn available(what: &str, is_there: bool) -> bool {
     assert!(is_there || std::env::var_os("CI").is_none(), "CI must have {what}");
     if !is_there {
         // Past the harness's capture, so that it is seen.
-        writeln!(std::io::stderr(), "left out, for want of {what}: {}", std::thread::current().name().unwrap())
-            .unwrap();
+        let line = format!("left out, for want of {what}: {}\n", std::thread::current().name().unwrap());
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
     }
     is_there
 }
