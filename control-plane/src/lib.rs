@@ -7,6 +7,7 @@ mod app;
 mod audit;
 mod clock;
 mod error;
+mod github;
 mod http;
 mod jobs;
 pub mod lifecycle;

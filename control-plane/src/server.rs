@@ -15,6 +15,7 @@ use crate::access::credentials;
 use crate::app::{App, StoreOptions};
 use crate::clock::Clock;
 use crate::error::Result;
+use crate::github::{GitHub, GitHubOptions};
 use crate::http::{self, Service};
 use crate::runners::enrollment::{self, Invitation};
 use crate::store::settings;
@@ -39,6 +40,8 @@ pub struct ServeOptions {
     #[arg(long, env = "CHECKPOST_LEASE_SECONDS", default_value_t = 60, value_name = "SECONDS")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     pub lease_seconds: u64,
+    #[command(flatten)]
+    github: GitHubOptions,
 }
 
 pub struct Server {
@@ -73,7 +76,7 @@ impl Server {
         runs::attempts::extend_live(&tx, lease).await?;
         tx.commit().await?;
 
-        let service = Arc::new(Service::new(app, public_url, lease));
+        let service = Arc::new(Service::new(app, public_url, lease, GitHub::new(&options.github)?));
         let server = Self { service: Arc::clone(&service), address, tasks: TaskTracker::new() };
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         let stopping = service.stopping.clone().cancelled_owned();
@@ -134,7 +137,13 @@ impl Server {
         let tenant = tenants::named(&app.store.reader, tenants::LOCAL).await?;
         if !repositories::list(&app.store.reader, &tenant.id).await?.iter().any(|it| it.name.eq_ignore_ascii_case(name))
         {
-            repositories::add(app, &tenant, name, None, branch).await?;
+            repositories::add(
+                app,
+                &tenant,
+                name,
+                repositories::Settings { default_branch: branch.cloned(), ..Default::default() },
+            )
+            .await?;
         }
         Ok(())
     }

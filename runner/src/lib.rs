@@ -1,5 +1,6 @@
 //! The `checkpost` command: runs checks where the code is, once or as a daemon.
 
+mod actions;
 mod checks;
 mod commands;
 mod config;

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::Context;
-use checkpost_findings::Outcome;
 use checkpost_findings::render::{self, Markdown};
+use checkpost_findings::{LocalText, Outcome};
 use clap::ValueEnum;
 
-/// What GitHub accepts as one step's summary.
-const MARKDOWN_BYTES: usize = 1 << 20;
+use crate::actions;
+use crate::config::Config;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum OutputFormat {
@@ -37,6 +37,10 @@ impl FromStr for OutputFile {
 }
 
 impl OutputFile {
+    pub(crate) fn json(path: PathBuf) -> Self {
+        Self { format: OutputFormat::Json, path }
+    }
+
     pub(crate) fn write(&self, outcome: &Outcome) -> anyhow::Result<()> {
         let file = self.path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| File::create(&self.path));
         let written = file.and_then(|file| self.format.write(outcome, false, file));
@@ -47,7 +51,15 @@ impl OutputFile {
 impl OutputFormat {
     pub(crate) fn print(self, outcome: &Outcome) -> io::Result<()> {
         let coloured = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
-        unless_closed(self.write(outcome, coloured, io::stdout().lock()))
+        unless_closed(match self {
+            Self::Json | Self::Sarif => self.write(outcome, coloured, actions::InertJson(io::stdout().lock())),
+            _ if actions::is_active() => {
+                let mut text = Vec::new();
+                self.write(outcome, coloured, &mut text)?;
+                io::stdout().write_all(actions::inert(&String::from_utf8_lossy(&text)).as_bytes())
+            }
+            _ => self.write(outcome, coloured, io::stdout().lock()),
+        })
     }
 
     fn write(self, outcome: &Outcome, coloured: bool, output: impl Write) -> io::Result<()> {
@@ -57,12 +69,21 @@ impl OutputFormat {
             Self::Json => output.write_all(&outcome.outgoing().fitted_json())?,
             Self::Sarif => render::sarif(&outcome.outgoing(), &mut output)?,
             Self::Markdown => {
-                let page = Markdown { result: &outcome.outgoing(), local: None, most_bytes: MARKDOWN_BYTES };
+                let page = Markdown {
+                    result: &outcome.outgoing(),
+                    local: None,
+                    most_bytes: checkpost_github::limits::STEP_SUMMARY_BYTES,
+                };
                 output.write_all(page.render().as_bytes())?;
             }
         }
         output.flush()
     }
+}
+
+/// An error with its causes, and without this process's secrets.
+pub(crate) fn explained(error: &anyhow::Error) -> LocalText {
+    LocalText::new(&Config::default().secrets().redactor(), &format!("{error:#}"))
 }
 
 /// A reader such as `head` may stop early. That changes no verdict.

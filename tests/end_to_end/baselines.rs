@@ -70,6 +70,20 @@ fn only_a_granted_runners_clean_complete_and_newer_run_becomes_the_baseline() {
 }
 
 #[test]
+fn a_failed_commit_fails_again_after_its_branch_has_moved_on() {
+    let world = world();
+    upload(&world, "trusted", &[]);
+    let bad = world.origin.write("src/new.txt", "BAD new\n").commit();
+    upload(&world, "trusted", &[]);
+    world.origin.git(&["switch", "--quiet", "--detach"]);
+    assert_eq!(upload(&world, "plain", &[])["decision"], "fail");
+    world.origin.commit();
+    assert_eq!(upload(&world, "trusted", &["--ref", "main"])["decision"], "pass");
+    world.origin.git(&["switch", "--quiet", "--detach", &bad]);
+    assert_eq!(upload(&world, "trusted", &["--ref", "main"])["decision"], "fail");
+}
+
+#[test]
 fn a_failed_upload_shows_the_findings_and_is_no_pass() {
     let mut world = world();
     world.origin.write("src/old.txt", "fine\n");

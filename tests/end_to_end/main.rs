@@ -6,7 +6,9 @@
 #![cfg(unix)]
 
 mod access;
+mod action;
 mod baselines;
+mod comments;
 mod configuration;
 mod crashes;
 mod daemon;
@@ -14,11 +16,13 @@ mod docs;
 mod identity;
 mod leases;
 mod network;
+mod oidc;
 mod outputs;
 mod privacy;
 mod recipes;
 mod refusals;
 mod scope;
+mod step;
 mod store;
 mod support;
 mod verdict;

@@ -86,7 +86,7 @@ fn go() {
         folder.write("cart/cart.go", "package cart\n\nfunc One() int {\n\tx := 1\n\tx = x\n\treturn x\n}\n");
         folder.write(
             "cart/cart_test.go",
-            "package cart\n\nimport \"testing\"\n\nfunc TestOne(t *testing.T) {\n\tt.Error(\"no\")\n}\n",
+            "package cart\n\nimport \"testing\"\n\nfunc TestOne(t *testing.T) {\n\tt.Error(\"no\")\n\tt.Log(\"later\")\n}\n",
         );
         let expected = ["go-vet go-vet cart/cart.go:5", "go-test example.com/shop/cart.TestOne cart/cart_test.go:6"];
         assert_eq!(init_and_check(&folder).0, expected);

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use self::output::Output;
 use crate::app::{App, StoreOptions};
 use crate::clock::{Clock, timestamp};
-use crate::repositories::{self, Repository};
+use crate::repositories::{self, GitHubIds, Repository, Settings};
 use crate::tenants::{self, Tenant};
 use crate::{audit, jobs, lifecycle};
 
@@ -79,6 +79,12 @@ pub enum RepoCommand {
         /// The branch whose baseline a run with no base is compared with [default: main]
         #[arg(long, value_name = "BRANCH")]
         default_branch: Option<GitRef>,
+        /// GitHub's number for it, which lets its Actions jobs upload
+        #[arg(long, value_name = "N", requires = "github_owner_id")]
+        github_id: Option<i64>,
+        /// GitHub's number for its owner
+        #[arg(long, value_name = "N", requires = "github_id")]
+        github_owner_id: Option<i64>,
     },
     List,
 }
@@ -110,9 +116,11 @@ pub async fn run(command: Command, store: &StoreOptions, options: &Options) -> a
         Command::Tenant(TenantCommand::List) => {
             Output::table(tenants::list(db).await?.iter().map(tenant_line), &["name", "id", "created_at"])
         }
-        Command::Repo(RepoCommand::Add { name, git_url, default_branch }) => {
+        Command::Repo(RepoCommand::Add { name, git_url, default_branch, github_id, github_owner_id }) => {
             let git_url = git_url.as_deref().map(parse_git_url).transpose()?;
-            let repository = repositories::add(app, tenant, &name, git_url.as_ref(), default_branch.as_ref()).await?;
+            let github = github_id.zip(github_owner_id).map(|(repository, owner)| GitHubIds { repository, owner });
+            let repository =
+                repositories::add(app, tenant, &name, Settings { git_url, default_branch, github }).await?;
             Output::sentence(
                 repository_line(&repository),
                 format!("{name} is registered in the tenant {}.", tenant.name),
@@ -120,7 +128,7 @@ pub async fn run(command: Command, store: &StoreOptions, options: &Options) -> a
         }
         Command::Repo(RepoCommand::List) => Output::table(
             repositories::list(db, &tenant.id).await?.iter().map(repository_line),
-            &["name", "default_branch", "git_url"],
+            &["name", "default_branch", "github_id", "git_url"],
         ),
         Command::Runner(command) => command.run(&context).await?,
         Command::Token(command) => command.run(&context).await?,
@@ -164,6 +172,8 @@ fn tenant_line(tenant: &Tenant) -> Value {
     json!({"id": tenant.id, "name": tenant.name, "created_at": timestamp(tenant.created_ms)})
 }
 
-fn repository_line(Repository { id, name, git_url, default_branch, .. }: &Repository) -> Value {
-    json!({"id": id, "name": name, "git_url": git_url, "default_branch": default_branch})
+fn repository_line(
+    Repository { id, name, git_url, default_branch, github_id, github_owner_id, .. }: &Repository,
+) -> Value {
+    json!({"id": id, "name": name, "git_url": git_url, "default_branch": default_branch, "github_id": github_id, "github_owner_id": github_owner_id})
 }

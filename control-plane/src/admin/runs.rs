@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use checkpost_findings::{CommitId, LocalDetail, render};
-use checkpost_protocol::{GitRef, Label, RepositoryName, Suite, Target};
+use checkpost_protocol::{GitRef, Label, RepositoryName, Suite, Target, Trust};
 use clap::Subcommand;
 
 use super::{Context, Output};
@@ -53,7 +53,7 @@ impl RunCommand {
             Self::Create { repository, commit, git_ref, base, suite, labels } => {
                 let (repository, target) =
                     (context.repository(&repository).await?, Target { commit, git_ref, base, suite });
-                let run = runs::queue(app, &Operator, repository, target, &labels).await?;
+                let run = runs::queue(app, &Operator, repository, target, Trust::Trusted, &labels).await?;
                 Output::sentence(view::line(app, &run).await?, format!("Queued the run {}.", run.id))
             }
             Self::List { repository, limit } => {

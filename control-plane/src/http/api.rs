@@ -8,7 +8,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use checkpost_protocol::{ErrorCode, Label, REQUEST_BYTES, RepositoryName, Target};
+use checkpost_protocol::{ErrorCode, Label, REQUEST_BYTES, RepositoryName, Target, Trust};
 use serde::{Deserialize, Serialize};
 
 use super::body::{self, Id, Parameters};
@@ -122,7 +122,7 @@ async fn create(
     let app = &service.app;
     let NewRun { repository, target, labels } = body::json(&body::read(body, REQUEST_BYTES).await?)?;
     let repository = repositories::named(&app.store.reader, &who, Action::ManageRuns, &tenant_id, &repository).await?;
-    let run = runs::queue(app, &who, repository, target, &labels).await?;
+    let run = runs::queue(app, &who, repository, target, Trust::Trusted, &labels).await?;
     service.wakeups.wake(&tenant_id);
     Ok((StatusCode::CREATED, Json(view::line(app, &run).await?)))
 }

@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
 use crate::error::{Error, Result, refuse};
+use crate::github::GitHub;
 use crate::runs::wakeups::Wakeups;
 
 /// A result can take several hundred megabytes while it is parsed.
@@ -40,6 +41,7 @@ pub(crate) struct Service {
     pub(crate) public_url: ServerUrl,
     pub(crate) wakeups: Wakeups,
     pub(crate) stopping: CancellationToken,
+    pub(crate) github: GitHub,
     lease: Duration,
     result_slots: Arc<Semaphore>,
 }
@@ -47,9 +49,17 @@ pub(crate) struct Service {
 type Shared = State<Arc<Service>>;
 
 impl Service {
-    pub(crate) fn new(app: Arc<App>, public_url: ServerUrl, lease: Duration) -> Self {
+    pub(crate) fn new(app: Arc<App>, public_url: ServerUrl, lease: Duration, github: GitHub) -> Self {
         let (wakeups, stopping) = Default::default();
-        Self { app, public_url, wakeups, stopping, lease, result_slots: Arc::new(Semaphore::new(RESULTS_AT_ONCE)) }
+        Self {
+            app,
+            public_url,
+            wakeups,
+            stopping,
+            github,
+            lease,
+            result_slots: Arc::new(Semaphore::new(RESULTS_AT_ONCE)),
+        }
     }
 }
 
@@ -100,6 +110,8 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let problem = self.into_problem();
         let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        (status, [(header::CONTENT_TYPE, "application/problem+json")], axum::Json(problem)).into_response()
+        // The body may be unread, and the connection is then of no use for another request.
+        let headers = [(header::CONTENT_TYPE, "application/problem+json"), (header::CONNECTION, "close")];
+        (status, headers, axum::Json(problem)).into_response()
     }
 }

@@ -13,6 +13,7 @@ use super::body::{self, Id};
 use super::signed::{Signed, Unverified, signed_bytes, signed_json};
 use super::{Service, Shared};
 use crate::error::Result;
+use crate::github::workflow_jobs;
 use crate::runners::enrollment;
 use crate::runs::results::Expected;
 use crate::runs::{attempts, leases};
@@ -24,6 +25,7 @@ pub(super) fn routes() -> Router<Arc<Service>> {
         .route(routes::ROTATE_KEY, post(rotate_key))
         .route(routes::CLAIM, post(claim))
         .route(routes::OPEN, post(open))
+        .route(routes::OPEN_JOB, post(open_job))
         .route(routes::EVENTS, post(event))
         .route(routes::HEARTBEAT, post(heartbeat))
         .route(routes::RELINQUISH, post(relinquish))
@@ -46,6 +48,7 @@ async fn enroll(State(service): Shared, signature: Unverified, body: Body) -> Re
 }
 
 async fn rotate_key(State(service): Shared, signed: Signed, body: Body) -> Acknowledgement {
+    signed.runner.require_enrolled()?;
     let request = signed_json(&signed.headers, body).await?;
     let tx = signed.begin(&service.app).await?;
     enrollment::rotate_key(&tx, &signed.runner, &request).await?;
@@ -54,6 +57,7 @@ async fn rotate_key(State(service): Shared, signed: Signed, body: Body) -> Ackno
 
 async fn claim(State(service): Shared, signed: Signed, body: Body) -> Result<Json<Claimed>> {
     let Service { app, public_url, lease, wakeups, stopping, .. } = &*service;
+    signed.runner.require_enrolled()?;
     let request: Claim = signed_json(&signed.headers, body).await?;
     let deadline = Instant::now() + Duration::from_secs(request.wait_seconds.min(LONGEST_WAIT_SECONDS));
     let mut changes = wakeups.subscribe(&signed.runner.row.tenant_id);
@@ -79,6 +83,7 @@ async fn claim(State(service): Shared, signed: Signed, body: Body) -> Result<Jso
 
 async fn open(State(service): Shared, signed: Signed, body: Body) -> Result<Json<Lease>> {
     let Service { app, public_url, lease, .. } = &*service;
+    signed.runner.require_enrolled()?;
     let request = signed_json(&signed.headers, body).await?;
     let tx = signed.begin(app).await?;
     let granted = leases::open(app, &tx, &signed.runner, request, *lease).await?;
@@ -86,7 +91,21 @@ async fn open(State(service): Shared, signed: Signed, body: Body) -> Result<Json
     granted.into_lease(app, public_url, *lease).await.map(Json)
 }
 
+async fn open_job(State(service): Shared, signature: Unverified, body: Body) -> Result<Json<Lease>> {
+    let Service { app, public_url, lease, github, .. } = &*service;
+    let request: OpenJob = signed_json(&signature.headers, body).await?;
+    let (_, nonce) = signature.verify(app, &request.public_key)?;
+    let proof =
+        github.issuers.verify(&request.token, &public_url.audience(&request.public_key), app.clock.now_ms()).await?;
+    let tx = app.write().await?;
+    nonce.consume(&tx).await?;
+    let granted = workflow_jobs::open(app, &tx, request, &proof, *lease).await?;
+    tx.commit().await?;
+    granted.into_lease(app, public_url, *lease).await.map(Json)
+}
+
 async fn event(State(service): Shared, signed: Signed, body: Body) -> Acknowledgement {
+    signed.runner.require_enrolled()?;
     let RunnerEvent::WorkspaceCleanupFailed { lease } = signed_json(&signed.headers, body).await?;
     let tx = signed.begin(&service.app).await?;
     attempts::note_failed_cleanup(&tx, &signed.runner, lease.as_deref()).await?;

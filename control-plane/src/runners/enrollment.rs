@@ -39,6 +39,7 @@ pub(crate) async fn invite(tx: &Tx, tenant_id: &str, invitation: Invitation<'_>)
         labels: labels.iter().map(|label| &**label).collect::<Vec<_>>().join(" "),
         all_repositories: repositories.is_empty(),
         writes_baselines,
+        is_job: false,
         key_id: None,
         public_key: None,
         created_ms: tx.now,
@@ -60,6 +61,38 @@ pub(crate) async fn invite(tx: &Tx, tenant_id: &str, invitation: Invitation<'_>)
         Grant { runner_id: Some(id), ..Grant::default() },
     )
     .await
+}
+
+/// Registers the key of a GitHub Actions job, which reaches one repository.
+pub(crate) async fn admit_job(
+    tx: &Tx,
+    repository: &Repository,
+    name: String,
+    key: &PublicKey,
+    writes_baselines: bool,
+) -> Result<Runner> {
+    let row = runner::Model {
+        id: tx.new_id(),
+        tenant_id: repository.tenant_id.clone(),
+        name,
+        labels: String::new(),
+        all_repositories: false,
+        writes_baselines,
+        is_job: true,
+        key_id: Some(key.thumbprint()),
+        public_key: Some((*key).into()),
+        created_ms: tx.now,
+        last_seen_ms: Some(tx.now),
+        revoked_ms: None,
+    };
+    tx.insert(row.clone().into_active_model()).await?;
+    let scope = scope::Model {
+        tenant_id: row.tenant_id.clone(),
+        runner_id: row.id.clone(),
+        repository_id: repository.id.clone(),
+    };
+    tx.insert(scope.into_active_model()).await?;
+    Ok(Runner { row, repository_ids: Some(vec![repository.id.clone()]) })
 }
 
 /// The same token with the same key gets the same answer again.

@@ -22,6 +22,7 @@ table!(runner = "runners" {
     pub labels: String,
     pub all_repositories: bool,
     pub writes_baselines: bool,
+    pub is_job: bool,
     pub key_id: Option<String>,
     pub public_key: Option<String>,
     pub created_ms: i64,
@@ -62,9 +63,17 @@ impl Runner {
         self.row.public_key.clone().and_then(|key| key.try_into().ok()).ok_or_else(unknown_key)
     }
 
+    pub(crate) fn require_enrolled(&self) -> Result<()> {
+        (!self.row.is_job).then_some(()).ok_or_else(one_run_only)
+    }
+
     pub(crate) fn principal(&self) -> Principal {
         Principal::Runner(self.clone())
     }
+}
+
+pub(crate) fn one_run_only() -> Error {
+    refuse(ErrorCode::Forbidden, "a job's key is good for its one run only")
 }
 
 fn unknown_key() -> Error {
@@ -79,7 +88,12 @@ pub(crate) fn revoked() -> Error {
 }
 
 pub(crate) async fn by_key(db: &impl ConnectionTrait, key_id: &str) -> Result<Runner> {
-    Runner::load(db, Entity::find().filter(Column::KeyId.eq(key_id)).one(db).await?.ok_or_else(unknown_key)?).await
+    find_by_key(db, key_id).await?.ok_or_else(unknown_key)
+}
+
+pub(crate) async fn find_by_key(db: &impl ConnectionTrait, key_id: &str) -> Result<Option<Runner>> {
+    let Some(row) = Entity::find().filter(Column::KeyId.eq(key_id)).one(db).await? else { return Ok(None) };
+    Runner::load(db, row).await.map(Some)
 }
 
 pub(crate) async fn get(db: &impl ConnectionTrait, id: &str) -> Result<Option<runner::Model>> {
@@ -101,7 +115,13 @@ pub(crate) async fn confirm(tx: &Tx, runner: &Runner) -> Result<()> {
 
 pub(crate) async fn list(db: &impl ConnectionTrait, tenant_id: &str) -> Result<Vec<Runner>> {
     let mut runners = Vec::new();
-    for row in Entity::find().filter(Column::TenantId.eq(tenant_id)).order_by_asc(Column::Id).all(db).await? {
+    for row in Entity::find()
+        .filter(Column::TenantId.eq(tenant_id))
+        .filter(Column::IsJob.eq(false))
+        .order_by_asc(Column::Id)
+        .all(db)
+        .await?
+    {
         runners.push(Runner::load(db, row).await?);
     }
     Ok(runners)
@@ -110,7 +130,7 @@ pub(crate) async fn list(db: &impl ConnectionTrait, tenant_id: &str) -> Result<V
 /// One that is not revoked, by id or by name.
 async fn lock(tx: &Tx, tenant_id: &str, id_or_name: &str) -> Result<Option<runner::Model>> {
     let live = Entity::find().filter(Column::TenantId.eq(tenant_id)).filter(Column::RevokedMs.is_null());
-    let named = live.filter(Column::Id.eq(id_or_name).or(Column::Name.eq(id_or_name)));
+    let named = live.filter(Column::IsJob.eq(false)).filter(Column::Id.eq(id_or_name).or(Column::Name.eq(id_or_name)));
     Ok(named.lock(LockType::NoKeyUpdate).one(&**tx).await?)
 }
 

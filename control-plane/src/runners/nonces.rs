@@ -21,11 +21,13 @@ pub(crate) struct Nonce(nonce::Model);
 
 impl Nonce {
     pub(crate) fn of(claims: &Claims<'_>) -> Self {
-        let digest = hex::encode(Sha256::digest(format!("{} {}", claims.key_id, claims.nonce)));
-        Self(nonce::Model {
-            digest,
-            expires_ms: claims.created.saturating_add(WINDOW_SECONDS + MARGIN_SECONDS).saturating_mul(1000),
-        })
+        Self::new(claims.key_id, claims.nonce, claims.created.saturating_add(WINDOW_SECONDS))
+    }
+
+    /// A `value` that `sender` may use once, up to the second `expires`.
+    pub(crate) fn new(sender: &str, value: &str, expires: i64) -> Self {
+        let digest = hex::encode(Sha256::digest(format!("{sender} {value}")));
+        Self(nonce::Model { digest, expires_ms: expires.saturating_add(MARGIN_SECONDS).saturating_mul(1000) })
     }
 
     /// In the transaction of the request's effect.

@@ -32,8 +32,18 @@ pub(super) async fn to_compare_with(tx: &Tx, vault: &Vault, run: &Run) -> Result
         return Ok(None);
     };
     let Some(baseline) = current(tx, vault, &target.suite, branch).await? else { return Ok(None) };
-    // Compared with itself, a re-run would find nothing new, and pass where the first run failed.
-    Ok(if baseline.target_digest == run.target_digest { baseline.baseline_run_id } else { Some(baseline.id) })
+    if target.git_ref.as_ref().is_some_and(|own| own.branch() != Some(branch)) {
+        return Ok(Some(baseline.id));
+    }
+    // Compared with itself or with a later commit, a re-run would find nothing new, and pass where the first run failed.
+    let same = run::Column::RepositoryId.eq(&run.repository_id).and(run::Column::TargetDigest.eq(&run.target_digest));
+    let earlier =
+        run::Entity::find().filter(same).filter(run::Column::Rerun.lt(run.rerun)).filter(run::Column::Attempts.gt(0));
+    Ok(match earlier.order_by_asc(run::Column::Rerun).one(&**tx).await? {
+        Some(first) => first.baseline_run_id,
+        None if baseline.commit_id == run.commit_id => baseline.baseline_run_id,
+        None => Some(baseline.id),
+    })
 }
 
 /// The commit that a result could be a baseline for.

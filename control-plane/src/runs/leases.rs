@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use checkpost_protocol::{Label, Lease, Open, ServerUrl, Trust};
+use checkpost_protocol::{Label, Lease, Open, ServerUrl, Target, Trust};
 use sea_orm::sea_query::{Expr, LockBehavior, LockType, Query};
 use sea_orm::*;
 
@@ -16,7 +16,7 @@ use crate::audit::{self, Event};
 use crate::clock::milliseconds;
 use crate::error::Result;
 use crate::jobs::{self, Work};
-use crate::repositories;
+use crate::repositories::{self, Repository};
 use crate::runners::Runner;
 use crate::store::Tx;
 
@@ -57,7 +57,7 @@ pub(crate) async fn claim(
     lease: Duration,
 ) -> Result<Option<Granted>> {
     if let Some(earlier) = granted_earlier(app, tx, runner, request_id).await? {
-        return Ok(earlier.attempt.require_live(tx.now).is_ok().then_some(earlier));
+        return Ok(earlier.still_live(tx).ok());
     }
     let next = eligible(runner).lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked).one(&**tx).await?;
     let allowed =
@@ -68,18 +68,41 @@ pub(crate) async fn claim(
 
 pub(crate) async fn open(app: &App, tx: &Tx, runner: &Runner, request: Open, lease: Duration) -> Result<Granted> {
     if let Some(earlier) = granted_earlier(app, tx, runner, &request.request_id).await? {
-        return earlier.attempt.require_live(tx.now).map(|()| earlier);
+        return earlier.still_live(tx);
     }
     let who = runner.principal();
     let repository =
         repositories::named(&**tx, &who, Action::Report, &runner.row.tenant_id, &request.repository).await?;
-    let vault = Vault::of(app, repository).await?;
-    let run = super::create(tx, &who, &vault, request.target, Origin::Opened).await?;
-    grant(tx, runner, &request.request_id, vault, run, lease).await
+    let opening = Opening { request_id: request.request_id, repository, target: request.target, trust: Trust::Trusted };
+    open_new(app, tx, runner, opening, lease).await
+}
+
+pub(crate) struct Opening {
+    pub(crate) request_id: Label,
+    pub(crate) repository: Repository,
+    pub(crate) target: Target,
+    pub(crate) trust: Trust,
+}
+
+pub(crate) async fn open_new(
+    app: &App,
+    tx: &Tx,
+    runner: &Runner,
+    opening: Opening,
+    lease: Duration,
+) -> Result<Granted> {
+    let vault = Vault::of(app, opening.repository).await?;
+    let run = super::create(tx, &runner.principal(), &vault, opening.target, Origin::Opened, opening.trust).await?;
+    grant(tx, runner, &opening.request_id, vault, run, lease).await
 }
 
 /// A retry whose first try got through.
-async fn granted_earlier(app: &App, tx: &Tx, runner: &Runner, request_id: &Label) -> Result<Option<Granted>> {
+pub(crate) async fn granted_earlier(
+    app: &App,
+    tx: &Tx,
+    runner: &Runner,
+    request_id: &Label,
+) -> Result<Option<Granted>> {
     let same = attempt::Column::RunnerId.eq(&runner.row.id).and(attempt::Column::RequestId.eq(&**request_id));
     let Some(attempt) = attempt::Entity::find().filter(same).one(&**tx).await? else { return Ok(None) };
     let run = super::lock(tx, &attempt.run_id).await?;
@@ -120,6 +143,10 @@ async fn grant(
 }
 
 impl Granted {
+    pub(crate) fn still_live(self, tx: &Tx) -> Result<Self> {
+        self.attempt.require_live(tx.now).map(|()| self)
+    }
+
     /// After the commit, because a baseline can be large.
     pub(crate) async fn into_lease(self, app: &App, public_url: &ServerUrl, lease: Duration) -> Result<Lease> {
         let Self { vault, run, attempt } = self;

@@ -11,7 +11,7 @@ pub(crate) mod wakeups;
 
 use std::fmt::Display;
 
-use checkpost_protocol::{ErrorCode, GitRef, Label, Target};
+use checkpost_protocol::{ErrorCode, GitRef, Label, Target, Trust};
 use sea_orm::*;
 
 use self::content::Vault;
@@ -31,11 +31,12 @@ pub(crate) async fn queue(
     who: &Principal,
     repository: Repository,
     target: Target,
+    trust: Trust,
     labels: &[Label],
 ) -> Result<Run> {
     let vault = Vault::of(app, repository).await?;
     let tx = app.write().await?;
-    let run = create(&tx, who, &vault, target, Origin::Queue).await?;
+    let run = create(&tx, who, &vault, target, Origin::Queue, trust).await?;
     for label in labels {
         let row = label::Model { tenant_id: run.tenant_id.clone(), run_id: run.id.clone(), label: label.to_string() };
         tx.insert_if_new(row.into_active_model()).await?;
@@ -45,7 +46,7 @@ pub(crate) async fn queue(
 }
 
 /// Another run of the same commit, ref and suite gets the next re-run number.
-async fn create(tx: &Tx, who: &Principal, vault: &Vault, target: Target, origin: Origin) -> Result<Run> {
+async fn create(tx: &Tx, who: &Principal, vault: &Vault, target: Target, origin: Origin, trust: Trust) -> Result<Run> {
     let target = Target { git_ref: target.git_ref.as_ref().map(GitRef::full), ..target };
     let parts = [target.commit.as_str(), target.git_ref.as_deref().unwrap_or_default(), &target.suite];
     let target_digest = vault.key.digest(&parts.map(str::as_bytes));
@@ -64,8 +65,7 @@ async fn create(tx: &Tx, who: &Principal, vault: &Vault, target: Target, origin:
         sealed_target: vault.seal_target(&id, &target),
         id,
         origin,
-        // Only an administrator, a token with write access or an enrolled runner gets this far.
-        trusted: true,
+        trusted: trust == Trust::Trusted,
         state: State::Queued,
         attempts: 0,
         baseline_run_id: None,

@@ -52,7 +52,9 @@ impl Expected {
 
     /// The slow part, so it is done outside any transaction. Parsing `result` has redacted it again.
     pub(crate) fn seal(self, mut result: RunResult, json: &[u8], signature: Evidence) -> Result<Sealed> {
-        validate(&result, &self.run)?;
+        // Some workflows check out other code than their token names, and such a run is never a baseline.
+        let names_its_commit = self.run.trusted || !self.runner.row.is_job;
+        validate(&result, names_its_commit.then_some(&self.run.commit_id))?;
         let Self { vault, run, runner, .. } = &self;
         let baseline = baselines::candidate(&runner.principal(), run, &result)
             .map(|commit| (commit.clone(), vault.seal(&run.id, Part::Fingerprints, &Baseline::of(&result))));
@@ -98,7 +100,7 @@ impl Sealed {
 }
 
 /// The runner decides, but a result that contradicts itself is not taken.
-fn validate(result: &RunResult, run: &Run) -> Result<()> {
+fn validate(result: &RunResult, commit_id: Option<&str>) -> Result<()> {
     let most = |size: fn(&checkpost_findings::CheckResult) -> usize| result.checks.iter().map(size).max().unwrap_or(0);
     let sizes = [
         ("findings", result.findings.len(), limits::RESULT_FINDINGS),
@@ -119,8 +121,8 @@ fn validate(result: &RunResult, run: &Run) -> Result<()> {
         "the result has a schema that this server does not know: upgrade the server"
     } else if result.decision == Decision::Pass && (!all_pass || has_failures) {
         "the result says pass, but its checks and findings do not"
-    } else if result.commit.as_ref().is_some_and(|commit| commit.id.as_str() != run.commit_id) {
-        "the result is for another commit than its run"
+    } else if result.commit.as_ref().zip(commit_id).is_some_and(|(commit, id)| commit.id.as_str() != id) {
+        "the result is for another commit than its run: check out the commit that started it"
     } else if result.counts.findings() != (result.findings.len() as u64).saturating_add(result.omitted_findings) {
         "the result's counts do not add up to its findings"
     } else {

@@ -9,6 +9,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use crate::coverage::CoveredLines;
+use crate::fix::Edit;
 use crate::paths::{Resolved, Resolver};
 use crate::{Checkout, Kind, Severity, TestCounts, limits};
 
@@ -94,7 +95,14 @@ pub(crate) struct Draft {
     pub(crate) retry: Retry,
     pub(crate) place: Place,
     pub(crate) wording: Wording,
-    pub(crate) detail: Option<Box<str>>,
+    pub(crate) local: Option<Box<LocalDraft>>,
+}
+
+/// The part of a draft that stays on this machine.
+#[derive(Default)]
+pub(crate) struct LocalDraft {
+    pub(crate) detail: Box<str>,
+    pub(crate) edits: Vec<Edit>,
 }
 
 /// Whether a failed test passed later on.
@@ -135,11 +143,11 @@ pub struct Collector<'a> {
     /// Shown beside a check that broke.
     pub(crate) explanation: String,
     detail_budget: usize,
+    pub(crate) keeps_fixes: bool,
 }
 
 impl<'a> Collector<'a> {
-    /// For a tool that ran in `dir`, relative to the checkout.
-    pub fn new(checkout: &'a Checkout, dir: &str) -> Self {
+    pub(crate) fn new(checkout: &'a Checkout, dir: &str) -> Self {
         Self {
             resolver: Resolver::new(checkout, dir),
             report_name: String::new(),
@@ -157,6 +165,7 @@ impl<'a> Collector<'a> {
             metrics: Vec::new(),
             explanation: String::new(),
             detail_budget: LOCAL_DETAIL_BYTES,
+            keeps_fixes: false,
         }
     }
 
@@ -247,11 +256,20 @@ impl<'a> Collector<'a> {
         let (rule, wording) = (self.rule(finding.rule), Wording::new(finding.message, finding.snippet));
         let RawFinding { severity, kind, place, .. } = finding;
         let detail = clipped(finding.detail, LONGEST_RAW_TEXT);
-        let detail = (!detail.is_empty() && detail.len() <= self.detail_budget).then(|| {
+        let local = (!detail.is_empty() && detail.len() <= self.detail_budget).then(|| {
             self.detail_budget -= detail.len();
-            detail.into()
+            Box::new(LocalDraft { detail: detail.into(), edits: Vec::new() })
         });
-        self.drafts.push(Draft { rule, severity, kind, retry: Retry::No, place, wording, detail });
+        self.drafts.push(Draft { rule, severity, kind, retry: Retry::No, place, wording, local });
+    }
+
+    /// Gives the latest finding its tool's fix, which is parsed only if fixes are kept.
+    pub(crate) fn fix(&mut self, edits: impl FnOnce() -> Option<Vec<Edit>>) {
+        if let Some(edits) = self.keeps_fixes.then(edits).flatten()
+            && let Some(draft) = self.drafts.last_mut()
+        {
+            draft.local.get_or_insert_default().edits = edits;
+        }
     }
 
     pub(crate) fn wants_detail(&self) -> bool {

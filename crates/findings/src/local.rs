@@ -6,6 +6,7 @@ use std::ops::Deref;
 
 use checkpost_redact::Redactor;
 
+use crate::fix::Fix;
 use crate::{CheckId, Finding, Fingerprint, RunResult};
 
 /// Redacted text that may hold source, a stack trace or a tool's output.
@@ -32,6 +33,7 @@ pub struct Detail {
     pub source_line: Option<LocalText>,
     /// The tool's own rendering, or a test's whole message, trace and output.
     pub text: Option<LocalText>,
+    pub(crate) fix: Option<Fix>,
 }
 
 #[derive(Debug, Default)]

@@ -205,15 +205,20 @@ pub struct Gate {
     pub min_coverage: Option<f64>,
 }
 
+impl FailOn {
+    pub fn covers(self, severity: Severity) -> bool {
+        match self {
+            Self::Error => severity == Severity::Error,
+            Self::Warning => severity != Severity::Note,
+            Self::Note => true,
+            Self::Never => false,
+        }
+    }
+}
+
 impl Gate {
     pub fn is_failed_by(&self, finding: &Finding) -> bool {
-        let severe_enough = match self.fail_on {
-            FailOn::Error => finding.severity == Severity::Error,
-            FailOn::Warning => finding.severity != Severity::Note,
-            FailOn::Note => true,
-            FailOn::Never => false,
-        };
-        finding.kind != Kind::Lint || (severe_enough && !finding.out_of_scope)
+        finding.kind != Kind::Lint || (self.fail_on.covers(finding.severity) && !finding.out_of_scope)
     }
 }
 
@@ -226,6 +231,9 @@ pub struct Commit {
     /// The committer's time, in seconds since 1970.
     pub time: i64,
     pub ancestors: Vec<CommitId>,
+    /// The commit is a pull request's test merge, and the findings' paths and lines are those of this, its head.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub head: Option<CommitId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

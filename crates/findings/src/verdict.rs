@@ -31,6 +31,11 @@ pub enum Ending {
     },
 }
 
+impl Ending {
+    /// The exit code that the runner gives a script which stopped before its last command.
+    pub const STOPPED_EARLY: i32 = 121;
+}
+
 /// The part of a check's configuration that bears on its result.
 #[derive(Clone, Debug)]
 pub struct CheckRules {
@@ -64,7 +69,7 @@ impl CheckRules {
 pub struct CheckOutcome {
     pub result: CheckResult,
     findings: Vec<Finding>,
-    details: Vec<(Fingerprint, LocalText)>,
+    details: Vec<(Fingerprint, Detail)>,
     explanation: Option<LocalText>,
     coverage: Option<CoveredLines>,
     fixed: u64,
@@ -79,12 +84,29 @@ pub struct Judge {
     pub changes: Option<Changes>,
     pub baseline: Option<Baseline>,
     pub renames: Renames,
+    /// Whether to keep the tools' fixes, for [`Judge::suggestion`].
+    pub keeps_fixes: bool,
 }
 
 impl Judge {
     /// With the default gate, and nothing to compare with.
     pub fn new(checkout: Checkout, redactor: Redactor) -> Self {
-        Self { checkout, redactor, gate: Gate::default(), changes: None, baseline: None, renames: Renames::new() }
+        Self {
+            checkout,
+            redactor,
+            gate: Gate::default(),
+            changes: None,
+            baseline: None,
+            renames: Renames::new(),
+            keeps_fixes: false,
+        }
+    }
+
+    /// For a tool that ran in `dir`, relative to the checkout.
+    pub fn collector(&self, dir: &str) -> Collector<'_> {
+        let mut collector = Collector::new(&self.checkout, dir);
+        collector.keeps_fixes = self.keeps_fixes;
+        collector
     }
 
     /// The gate's scope, or `all` if what it needs is missing.
@@ -204,9 +226,7 @@ impl Judge {
                 mem::swap(&mut result.findings, &mut check.findings);
             }
             result.findings.append(&mut check.findings);
-            for (fingerprint, text) in check.details {
-                local.findings.entry(fingerprint).or_default().text = Some(text);
-            }
+            local.findings.extend(check.details);
             local.checks.extend(check.explanation.map(|text| (check.result.id.clone(), text)));
             withheld.extend(check.withholds_messages.then(|| check.result.id.clone()));
             result.checks.push(check.result);
@@ -245,6 +265,11 @@ impl Judge {
         };
         result.decision = by_checks.max(by_coverage);
         result.reason = reason.map(|reason| self.redactor.text(&reason));
+    }
+
+    /// The tool's fix for a finding, as whole lines. There is none that would publish a secret.
+    pub fn suggestion(&self, local: &LocalDetail, finding: &Finding) -> Option<Suggestion> {
+        local.findings.get(&finding.fingerprint)?.fix.as_ref()?.suggestion(&self.checkout, &self.redactor)
     }
 
     /// Looks up the source lines of the first findings, for showing on this machine.
@@ -294,6 +319,9 @@ fn abnormal_ending(ending: &Ending, rules: &CheckRules, findings: usize) -> Opti
             0 => format!("the command exited with {code}, which means \"problems found\", but reported none"),
             _ => return None,
         },
+        Ending::Exited(Ending::STOPPED_EARLY) => {
+            "the script failed before its last command: give each tool a check of its own".into()
+        }
         Ending::Exited(126) => "the command could not be run (exit 126): check that it is executable".into(),
         Ending::Exited(127) => "the command was not found (exit 127): install the tool, or fix `run`".into(),
         Ending::Exited(code) => {

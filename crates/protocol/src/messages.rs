@@ -9,6 +9,7 @@ pub mod routes {
     pub const ROTATE_KEY: &str = "/runner/v1/rotate-key";
     pub const CLAIM: &str = "/runner/v1/claim";
     pub const OPEN: &str = "/runner/v1/open";
+    pub const OPEN_JOB: &str = "/runner/v1/open-job";
     pub const EVENTS: &str = "/runner/v1/events";
     pub const HEARTBEAT: &str = "/runner/v1/leases/{lease}/heartbeat";
     pub const RELINQUISH: &str = "/runner/v1/leases/{lease}/relinquish";
@@ -56,6 +57,19 @@ pub struct Open {
     pub repository: RepositoryName,
     #[serde(flatten)]
     pub target: Target,
+}
+
+/// Starts a run for a GitHub Actions job. It is signed by a fresh key, which is then good for that run only.
+#[derive(Serialize, Deserialize)]
+pub struct OpenJob {
+    pub request_id: Label,
+    /// An OIDC token for [`ServerUrl::audience`](crate::ServerUrl::audience).
+    pub token: String,
+    pub public_key: PublicKey,
+    #[serde(default)]
+    pub base: Option<GitRef>,
+    #[serde(default)]
+    pub suite: Suite,
 }
 
 /// What a run checks.

@@ -72,4 +72,5 @@ error_codes! {
     TooDeep = "too_deep" 413,
     UnsupportedEncoding = "unsupported_encoding" 415,
     InvalidResult = "invalid_result" 422,
+    Unavailable = "unavailable" 503,
 }

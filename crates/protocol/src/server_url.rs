@@ -47,6 +47,11 @@ impl ServerUrl {
         format!("{}{path}", self.0)
     }
 
+    /// Binds an OIDC token to this server and to one key.
+    pub fn audience(&self, key: &crate::PublicKey) -> String {
+        format!("{self}#{}", key.thumbprint())
+    }
+
     pub fn is_https(&self) -> bool {
         self.0.starts_with("https:")
     }

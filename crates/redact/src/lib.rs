@@ -10,6 +10,7 @@ mod plain;
 mod private_key;
 mod redactor;
 mod shapes;
+mod shortened;
 mod stream;
 mod text;
 mod urls;

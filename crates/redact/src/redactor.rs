@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use regex::bytes::Regex;
 
 use crate::live::LiveValues;
+use crate::shortened::Shortened;
 use crate::{Span, encodings, shapes};
 
 /// What stands in for a secret.
@@ -43,20 +44,25 @@ impl Secrets {
 
     pub fn redactor(&self) -> Redactor {
         let spellings = self.values.iter().flat_map(|value| encodings::spellings(value));
-        Redactor { live: LiveValues::new(spellings), patterns: self.patterns.clone() }
+        Redactor {
+            live: LiveValues::new(spellings),
+            shortened: Shortened::new(&self.values),
+            patterns: self.patterns.clone(),
+        }
     }
 }
 
 /// Finds secrets and masks them.
 pub struct Redactor {
     pub(crate) live: Option<LiveValues>,
+    shortened: Option<Shortened>,
     patterns: Vec<Regex>,
 }
 
 impl Redactor {
     /// A redactor that knows only the built-in shapes.
     pub const fn without_secrets() -> Self {
-        Self { live: None, patterns: Vec::new() }
+        Self { live: None, shortened: None, patterns: Vec::new() }
     }
 
     /// `text` with each secret replaced by [`MASK`].
@@ -81,6 +87,9 @@ impl Redactor {
         shapes::find(text, &mut spans);
         if let Some(live) = &self.live {
             live.find(text, &mut spans);
+        }
+        if let Some(shortened) = &self.shortened {
+            shortened.find(text, &mut spans);
         }
         self.find_patterns(text, &mut spans);
         spans.sort_unstable_by_key(|span| span.start);

@@ -33,7 +33,7 @@ use Rule::{Labelled, Marked, PrivateKey, Token, Url, Word};
 const SHAPES: &[Shape] = &[
     // GitHub. An installation token now holds an app id and a JWT.
     Shape { triggers: &["ghs_"], rule: Token(r"ghs_(?:[\w.-]{36,}|[[:alnum:]]{20,})") },
-    Shape { triggers: &["ghp_", "gho_", "ghu_", "ghr_"], rule: Token(r"gh._[[:alnum:]]{20,}") },
+    Shape { triggers: &["ghp_", "gho_", "ghu_", "ghr_"], rule: Token(r"gh._(?:[[:alnum:]]{4,}\.\.\.[[:alnum:]]+|[[:alnum:]]{20,})") },
     Shape { triggers: &["b_pat_"], rule: Marked(r"b_pat_\w{22,}") },
     // Checkpost's own enrollment, API, sign-in and session tokens.
     Shape { triggers: &["ckp_"], rule: Token(r"ckp_[a-z]+_[0-9a-f]{32,}") },

@@ -182,6 +182,16 @@ fn a_multi_line_value_is_found_in_any_layout() {
 }
 
 #[test]
+fn a_value_that_a_test_runner_shortened_is_found() {
+    let redactor = knowing(&noise(31));
+    let (start, end) = (&noise(31)[..12], &noise(31)[18..]);
+    assert_eq!(
+        redactor.mask(&format!("'{start}...{end}' or {start}… ...")),
+        format!("'{MASK}...{MASK}' or {MASK}… ...")
+    );
+}
+
+#[test]
 fn a_json_value_is_found_by_its_long_strings() {
     let redactor = knowing(r#"{"kind": "robot", "id": "a-rather-long-identifier", "password": "short1"}"#);
     assert_eq!(redactor.mask("robot a-rather-long-identifier short1"), format!("robot {MASK} {MASK}"));

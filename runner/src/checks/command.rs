@@ -33,7 +33,7 @@ pub(super) struct Ran {
 }
 
 pub(super) async fn run(check: &Check, folder: &Path, environment: &Environment, cancelled: &CancellationToken) -> Ran {
-    let mut command = process::shell(&check.run);
+    let mut command = process::shell(&super::script::guarded(check));
     command.current_dir(folder).stdout(Stdio::piped()).stderr(Stdio::piped());
     match environment {
         Environment::Only(variables) => drop(command.env_clear().envs(variables.iter().cloned())),

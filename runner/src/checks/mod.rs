@@ -5,6 +5,7 @@ mod files;
 mod progress;
 mod project;
 mod reading;
+mod script;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -78,7 +79,7 @@ impl Execution {
         let folder = match started {
             Ok(folder) => folder,
             Err(ending) => {
-                return self.judged(check, &ending, Duration::ZERO, Collector::new(&self.judge.checkout, ""));
+                return self.judged(check, &ending, Duration::ZERO, self.judge.collector(""));
             }
         };
 
@@ -91,14 +92,14 @@ impl Execution {
         let judging = tokio::task::spawn_blocking(move || {
             let Self { project, judge, .. } = &*execution;
             let check = &project.config.checks[index];
-            let mut collector = Collector::new(&judge.checkout, &project.relative(&folder));
+            let mut collector = judge.collector(&project.relative(&folder));
             let output_end = ran.output_end(&judge.redactor);
             collector.explain(&output_end);
             match ran.ending {
                 Ending::Exited(_) if check.format != Some(Reading::ExitCode) => {
                     reading::read_reports(check, &mut ran, &watched, &mut collector)
                 }
-                Ending::Exited(code @ 1..) if project.config.rules(check, "").findings_exit_codes.contains(&code) => {
+                Ending::Exited(code @ 1..) if check.findings_exit_codes().contains(&code) => {
                     collector.command_failed(&format!("the command exited with {code}"), &output_end);
                 }
                 _ => {}

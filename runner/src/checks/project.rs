@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use checkpost_findings::{Baseline, CheckOutcome, Checkout, Commit, Judge, Outcome, Scope};
+use checkpost_findings::{Baseline, CheckOutcome, Checkout, Commit, CommitId, Judge, Outcome, Scope};
 use checkpost_redact::Secrets;
 
-use crate::config::{Check, Config};
-use crate::git::Git;
+use super::ExistingReport;
+use crate::config::{self, Check, Config, Glob};
+use crate::git::{Git, LinesAtHead};
 
 pub(crate) struct Project {
     /// The repository's top, or else `folder`. Like it, free of links.
@@ -18,28 +19,38 @@ pub(crate) struct Project {
     /// As it was before any check could change the tree.
     pub(crate) commit: Option<Commit>,
     pub(crate) notices: Vec<String>,
+    /// What to read in place of running the checks.
+    pub(crate) reports: Vec<ExistingReport>,
+    /// Set if the commit is a pull request's test merge.
+    pub(crate) lines_at_head: Option<LinesAtHead>,
 }
 
 #[derive(Default)]
 pub(crate) struct Comparison {
     pub(crate) base: Option<String>,
+    /// Otherwise a test merge is compared with the commit that it was merged into.
+    pub(crate) is_base_given: bool,
     pub(crate) baseline: Option<Baseline>,
+    pub(crate) pull_request_head: Option<CommitId>,
 }
 
 impl Project {
-    pub(crate) async fn open(folder: &Path, config: Config) -> anyhow::Result<Self> {
+    pub(crate) async fn open(folder: &Path, config: Config, reports: &[Glob]) -> anyhow::Result<Self> {
         let folder =
             dunce::canonicalize(folder).with_context(|| format!("cannot open the folder {}", folder.display()))?;
         let git = Git::containing(&folder).await;
-        let commit = match &git {
-            Some(git) => git.head().await,
-            None => None,
-        };
+
         let root = git.as_ref().map_or(folder.clone(), |git| git.root().to_owned());
         let with_artifacts = config.checks.iter().filter(|check| !check.artifacts.is_empty());
         let notices =
             with_artifacts.map(|it| format!("{}: this version does not upload `artifacts`", it.id())).collect();
-        Ok(Self { root, folder, config, git, commit, notices })
+        let reports = ExistingReport::matching(&root, &folder, reports)?;
+        let mut project = Self { root, folder, config, git, commit: None, notices, reports, lines_at_head: None };
+        if let Some(git) = &project.git {
+            let reports: Vec<_> = project.reports.iter().map(|report| project.relative(&report.path)).collect();
+            project.commit = git.head(&reports).await;
+        }
+        Ok(project)
     }
 
     /// A path below the root, as the result writes it.
@@ -56,7 +67,13 @@ impl Project {
     }
 
     pub(crate) async fn judge(&mut self, secrets: &Secrets, comparison: Comparison) -> Judge {
-        let Comparison { base, baseline } = comparison;
+        let Comparison { mut base, is_base_given, baseline, pull_request_head } = comparison;
+        if let Some(head) = pull_request_head {
+            base = self.recognise_merge(head).await.filter(|_| !is_base_given).or(base);
+        }
+        if let Some(base) = &base {
+            self.note_loosening(base).await;
+        }
         let gate = self.config.gate();
         let mut judge = Judge { gate, baseline, ..Judge::new(Checkout::new(&self.root), secrets.redactor()) };
         let short = secrets.too_short().map(|name| format!("the value of {name} is too short to mask: make it longer"));
@@ -80,6 +97,29 @@ impl Project {
             judge.renames = git.renames_since(baseline.commit.as_ref(), base.as_deref()).await;
         }
         judge
+    }
+
+    /// If the commit is the test merge of `head`, returns the commit that it was merged into.
+    async fn recognise_merge(&mut self, head: CommitId) -> Option<String> {
+        let git = self.git.as_ref()?;
+        let [base, _] =
+            git.parents("HEAD").await.try_into().ok().filter(|[_, merged]: &[String; 2]| merged == head.as_str())?;
+        self.lines_at_head = git.lines_at(head).await;
+        if self.lines_at_head.is_none() {
+            let why = "the pull request's head could not be fetched (check out with `fetch-depth: 2`)";
+            self.notices.push(format!("{why}: lines are those of the merge commit"));
+        }
+        Some(base)
+    }
+
+    async fn note_loosening(&mut self, base: &str) -> Option<()> {
+        let git = self.git.as_ref()?;
+        let path = self.relative(&self.folder.join(config::FILE_NAME));
+        let earlier =
+            Config::decode(Path::new(&path), &git.file_at(&git.merge_base(base).await.ok()?, &path).await?).ok()?;
+        let changes = self.config.loosened_since(&earlier).into_iter();
+        self.notices.extend(changes.map(|change| format!("this change loosens the gate: it {change}")));
+        Some(())
     }
 
     pub(crate) fn conclude(&self, judge: &Judge, checks: Vec<CheckOutcome>) -> Outcome {

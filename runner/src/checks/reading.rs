@@ -114,7 +114,7 @@ pub(super) fn read_metrics(check: &Check, watched: &Watched, collector: &mut Col
 
 /// A report that no check made.
 pub(crate) struct ExistingReport {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     name: String,
     /// Of the reports in one group, at least one must have a test.
     group: usize,

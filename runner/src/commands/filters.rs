@@ -3,9 +3,10 @@
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use checkpost_findings::{Checkout, Collector, Format, Judge};
+use checkpost_findings::{Checkout, Format, Judge};
 use checkpost_redact::Secrets;
 
+use crate::actions::InertJson;
 use crate::checks::{ExistingReport, judge_existing};
 use crate::config::{self, Config};
 use crate::output::unless_closed;
@@ -50,12 +51,12 @@ pub(super) fn normalize(options: &Normalize) -> anyhow::Result<()> {
     let secrets = config.secrets();
     warn_of_short(&secrets);
     let judge = Judge::new(Checkout::new(&options.root), secrets.redactor());
-    let new_collector = || Collector::new(&judge.checkout, &options.dir).without_local_detail();
+    let new_collector = || judge.collector(&options.dir).without_local_detail();
     let reports = ExistingReport::named(&options.files);
     let outcome =
         judge.conclude(judge_existing(&judge, &config.default_rules(), &reports, options.from, new_collector)?);
 
-    let mut output = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
+    let mut output = BufWriter::with_capacity(BUFFER_BYTES, InertJson(io::stdout().lock()));
     let written = serde_json::to_writer(&mut output, &outcome.outgoing()).map_err(io::Error::from);
     unless_closed(written.and_then(|()| writeln!(output)).and_then(|()| output.flush()))?;
     // The process is about to end, and freeing a million findings one by one takes a while.

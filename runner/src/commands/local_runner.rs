@@ -4,7 +4,7 @@ use anyhow::Context;
 use checkpost_findings::Decision;
 use checkpost_protocol::{GitRef, RepositoryName, ServerUrl};
 
-use super::check::{self, CheckOptions, Checked, TargetOptions};
+use super::check::{self, CheckOptions, Checked, TargetOptions, Uploader};
 use crate::git::Git;
 use crate::output::OutputFormat;
 use crate::server::{Client, Connection, Identity, IdentityFolder};
@@ -50,7 +50,8 @@ impl LocalRunner {
         let client = Client::new(identity, self.folder.clone(), &self.connection)?;
         let (mut options, mut target) = (CheckOptions::default(), TargetOptions::default());
         (options.dir, target.repository) = (dir.to_owned(), Some(repository));
-        let Checked { outcome, upload } = check::check(&options, Some((&client, &target))).await?;
+        let Checked { outcome, upload, .. } =
+            check::check(&options, Some(Uploader::Enrolled(client, &target)), None).await?;
         if !quiet {
             OutputFormat::Text.print(&outcome)?;
         }

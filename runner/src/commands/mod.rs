@@ -10,14 +10,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use checkpost_findings::{Decision, LocalText, RunResult};
+use checkpost_findings::{Decision, RunResult};
 use checkpost_protocol::ServerUrl;
 use clap::{Parser, Subcommand, ValueEnum};
 
 pub use self::local_runner::LocalRunner;
+use crate::actions;
 use crate::config::Config;
 use crate::daemon;
-use crate::output::unless_closed;
+use crate::output::{explained, unless_closed};
 use crate::server::{Client, Connection, IdentityFolder};
 
 /// Runs a repository's checks where the code is, and lets out only normalized, redacted, signed results.
@@ -108,8 +109,7 @@ pub fn exit_code(outcome: anyhow::Result<Decision>) -> ExitCode {
         Ok(Decision::Fail) => ExitCode::from(1),
         Ok(Decision::Error) => ExitCode::from(2),
         Err(error) => {
-            let message = LocalText::new(&Config::default().secrets().redactor(), &format!("{error:#}"));
-            eprintln!("error: {}", &*message);
+            eprintln!("error: {}", actions::inert(&explained(&error)));
             ExitCode::from(2)
         }
     }

@@ -1,5 +1,6 @@
 //! `checkpost.toml`.
 
+mod loosening;
 mod mistake;
 mod validate;
 
@@ -122,7 +123,7 @@ fn format_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"enum": Format::names().chain([EXIT_CODE]).collect::<Vec<_>>()})
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Glob(pub(crate) String);
 struct Timeout(Duration);
 struct SecretPattern(regex::bytes::Regex);
@@ -171,10 +172,13 @@ impl Config {
         let name = path.display();
         let file = std::fs::metadata(path).map_err(|error| anyhow::anyhow!("cannot read {name}: {error}"))?;
         anyhow::ensure!(file.is_file() && file.len() <= LARGEST, "{name} is not a file of at most 1 MiB");
-        let bytes = std::fs::read(path)?;
+        Ok(Self::decode(path, &std::fs::read(path)?)?)
+    }
+
+    pub(crate) fn decode(path: &Path, bytes: &[u8]) -> Result<Self, Mistake> {
         // TOML keeps a carriage return in a multi-line string, and a shell would take it for part of a word.
-        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
-        Ok(Self::parse(&text).map_err(|mistake| mistake.in_file(path, &text))?)
+        let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n");
+        Self::parse(&text).map_err(|mistake| mistake.in_file(path, &text))
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, Mistake> {
@@ -212,7 +216,7 @@ impl Config {
             ["", "/**"].map(|below| format!("{folder}{depth}{}{below}", glob.trim_start_matches('/')))
         });
         CheckRules {
-            findings_exit_codes: check.findings_exit_codes.clone().unwrap_or(defaults.findings_exit_codes),
+            findings_exit_codes: check.findings_exit_codes(),
             ignore: GlobSet::new(ignored.filter_map(|glob| compile(&glob).ok())).unwrap_or_default(),
             severity: check.severity.clone(),
             messages: check.messages.unwrap_or(defaults.messages),
@@ -228,6 +232,10 @@ impl Check {
 
     pub(crate) fn needs(&self) -> impl Iterator<Item = &str> {
         self.needs.iter().map(|need| need.get_ref().as_str())
+    }
+
+    pub(crate) fn findings_exit_codes(&self) -> Vec<i32> {
+        self.findings_exit_codes.clone().unwrap_or_else(|| CheckRules::default().findings_exit_codes)
     }
 
     pub(crate) fn timeout(&self) -> Duration {

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use checkpost_findings::{LocalText, RunResult};
+use checkpost_findings::RunResult;
 use checkpost_protocol::{Label, RunnerEvent, Stage, Trust, routes};
 use checkpost_redact::Redactor;
 use tokio_util::sync::CancellationToken;
@@ -14,6 +14,7 @@ use super::workspace::Workspace;
 use super::{Daemon, source};
 use crate::checks::{self, Comparison, Environment, Execution, Progress, Project};
 use crate::config::{self, Config, Mistake};
+use crate::output::explained;
 use crate::server::{HeldLease, Patience};
 
 /// What builds need in order to find their tools and reach their registries.
@@ -76,8 +77,7 @@ impl Daemon {
         let folder = workspace.source();
         let fetching = source::check_out(&held.lease, self.options.mirror_root.as_deref(), &folder);
         cancelled.run_until_cancelled(fetching).await.ok_or("stopped")?.map_err(|error| {
-            let redactor = Config::default().secrets().redactor();
-            tracing::error!("run {}: {}", held.lease.run_id, &*LocalText::new(&redactor, &format!("{error:#}")));
+            tracing::error!("run {}: {}", held.lease.run_id, &*explained(&error));
             "the commit could not be fetched: the runner's log has git's message"
         })?;
         let config = match read_config(&folder) {
@@ -88,8 +88,8 @@ impl Daemon {
         let mut secrets = config.secrets();
         secrets.add_value("the runner's key", &self.client.secret());
         let base = held.lease.target.base.as_ref().map(ToString::to_string);
-        let comparison = Comparison { base, baseline: held.lease.baseline.take() };
-        let mut project = Project::open(&folder, config).await.map_err(|_| "the workspace could not be read")?;
+        let comparison = Comparison { base, baseline: held.lease.baseline.take(), ..Comparison::default() };
+        let mut project = Project::open(&folder, config, &[]).await.map_err(|_| "the workspace could not be read")?;
         let judge = cancelled.run_until_cancelled(project.judge(&secrets, comparison)).await.ok_or("stopped")?;
         held.enter(Stage::Running);
         let execution = Arc::new(Execution {

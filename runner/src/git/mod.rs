@@ -1,7 +1,10 @@
 //! The git command line, with hooks, prompts and pagers off.
 
 mod changes;
+mod merge;
+mod patch;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -12,6 +15,8 @@ use checkpost_protocol::{GitRef, RepositoryName};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
+pub(crate) use self::merge::LinesAtHead;
+pub(crate) use self::patch::Hunk;
 use crate::process::ProcessGroup;
 
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -41,6 +46,10 @@ impl Git {
     }
 
     pub(crate) async fn run(&self, arguments: &[&str]) -> anyhow::Result<String> {
+        Ok(String::from_utf8_lossy(&self.output(arguments).await?).into_owned())
+    }
+
+    async fn output(&self, arguments: &[&str]) -> anyhow::Result<Vec<u8>> {
         let mut command = Command::new("git");
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(arguments).current_dir(&self.root);
         command.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0"), ("LC_ALL", "C")]);
@@ -60,7 +69,7 @@ impl Git {
         if !status.success() {
             bail!("git {} failed: {}", arguments[0], String::from_utf8_lossy(&complaints).trim());
         }
-        Ok(String::from_utf8_lossy(&output).into_owned())
+        Ok(output)
     }
 
     pub(crate) async fn line(&self, arguments: &[&str]) -> anyhow::Result<String> {
@@ -73,21 +82,37 @@ impl Git {
             .ok()
     }
 
-    /// `None` before the first commit.
-    pub(crate) async fn head(&self) -> Option<Commit> {
+    /// `None` before the first commit. The files in `reports` do not make the tree dirty.
+    pub(crate) async fn head(&self, reports: &[String]) -> Option<Commit> {
         let most = format!("--max-count={}", limits::ANCESTORS + 1);
         let list = ["rev-list", "--timestamp", &most, "HEAD", "--"];
-        let (history, status) =
-            tokio::join!(self.run(&list), self.run(&["status", "--porcelain", "--untracked-files=normal"]));
+        let untracked = if reports.is_empty() { "--untracked-files=normal" } else { "--untracked-files=all" };
+        let changes = ["status", "--porcelain", "-z", untracked];
+        let (history, status) = tokio::join!(self.run(&list), self.run(&changes));
+        let reports: HashSet<_> = reports.iter().map(String::as_str).collect();
+        let is_report = |entry: &str| entry.strip_prefix("?? ").is_some_and(|path| reports.contains(path));
         let history = history.ok()?;
         let mut commits = history.lines().filter_map(|line| line.split_once(' '));
         let (time, id) = commits.next()?;
         Some(Commit {
             id: id.parse().ok()?,
-            dirty: !status.is_ok_and(|status| status.is_empty()),
+            dirty: !status.is_ok_and(|status| status.split_terminator('\0').all(is_report)),
             time: time.parse().ok()?,
             ancestors: commits.filter_map(|(_, id)| id.parse().ok()).collect(),
+            head: None,
         })
+    }
+
+    /// From the commit itself, so a shallow clone knows them too.
+    pub(crate) async fn parents(&self, commit: &str) -> Vec<String> {
+        let text = self.run(&["cat-file", "commit", commit]).await.unwrap_or_default();
+        let header = text.lines().take_while(|line| !line.is_empty());
+        header.filter_map(|line| line.strip_prefix("parent ")).map(String::from).collect()
+    }
+
+    /// A file's text at a commit.
+    pub(crate) async fn file_at(&self, commit: &str, path: &str) -> Option<Vec<u8>> {
+        self.output(&["cat-file", "blob", &format!("{commit}:{path}")]).await.ok()
     }
 
     pub(crate) async fn branch(&self) -> Option<GitRef> {

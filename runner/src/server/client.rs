@@ -4,7 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use backon::{ExponentialBuilder, Retryable};
-use checkpost_protocol::{Acknowledged, ErrorCode, LONGEST_WAIT_SECONDS, Problem, SecretKey, ServerUrl, signature};
+use checkpost_protocol::{
+    Acknowledged, ErrorCode, LONGEST_WAIT_SECONDS, Problem, PublicKey, SecretKey, ServerUrl, signature,
+};
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -92,7 +94,8 @@ pub(crate) struct Client {
     http: reqwest::Client,
     server: ServerUrl,
     key: Arc<Mutex<SecretKey>>,
-    folder: IdentityFolder,
+    /// Where a rotated key would be.
+    folder: Option<IdentityFolder>,
 }
 
 impl Client {
@@ -101,8 +104,21 @@ impl Client {
             http: connection.http_client()?,
             server: identity.server,
             key: Arc::new(identity.key.into()),
-            folder,
+            folder: Some(folder),
         })
+    }
+
+    /// With a fresh key that is never saved.
+    pub(crate) fn for_one_run(server: ServerUrl, connection: &Connection) -> anyhow::Result<Self> {
+        Ok(Self { http: connection.http_client()?, server, key: Arc::new(SecretKey::generate().into()), folder: None })
+    }
+
+    pub(crate) fn http(&self) -> &reqwest::Client {
+        &self.http
+    }
+
+    pub(crate) fn public_key(&self) -> PublicKey {
+        self.key().public_key()
     }
 
     pub(crate) fn server(&self) -> &ServerUrl {
@@ -159,7 +175,7 @@ impl Client {
         let is_unknown =
             |answer: &Result<T, CallError>| answer.as_ref().is_err_and(|it| it.code() == Some(ErrorCode::UnknownKey));
         let mut answer = self.post_once(&self.key(), path, body, encoding).await;
-        let saved = is_unknown(&answer).then(|| self.folder.load().ok().flatten()).flatten();
+        let saved = is_unknown(&answer).then(|| self.folder.as_ref()?.load().ok().flatten()).flatten();
         for key in saved.into_iter().flat_map(|identity| identity.next_key.into_iter().chain([identity.key])) {
             answer = self.post_once(&key, path, body, encoding).await;
             if !is_unknown(&answer) {

@@ -1,7 +1,9 @@
 pub(crate) mod database;
 mod folder;
+pub(crate) mod github;
 pub(crate) mod proxy;
 mod raw_runner;
+mod workflow_job;
 mod world;
 
 use std::io::Write;
@@ -12,6 +14,7 @@ pub(crate) use folder::{Folder, sarif};
 pub(crate) use raw_runner::{RawRunner, Reply, passing_result};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+pub(crate) use workflow_job::WorkflowJob;
 pub(crate) use world::{REPOSITORY, World};
 
 pub(crate) const RUNNER: &str = env!("CARGO_BIN_EXE_checkpost");

@@ -5,10 +5,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use checkpost_control_plane::{Clock, ServeOptions, Server, StoreOptions};
+use clap::{Args, FromArgMatches};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use super::database::{self, Inspector, Row};
+use super::github::{FakeGitHub, OWNER_ID, REPOSITORY_ID};
 use super::{Background, Done, Folder, Reply, SERVER, command, run, until};
 
 pub(crate) const REPOSITORY: &str = "acme/shop";
@@ -20,6 +22,7 @@ pub(crate) struct World {
     pub(crate) http: reqwest::Client,
     pub(crate) scratch: Folder,
     pub(crate) origin: Folder,
+    pub(crate) github: FakeGitHub,
     pub(crate) store: StoreOptions,
     pub(crate) clock: Clock,
     /// Where the server listens.
@@ -37,7 +40,8 @@ impl World {
         let client =
             reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
         let (http, origin, (clock, address, url)) = (client.build().unwrap(), Folder::repository(), Default::default());
-        Self { process: None, in_process: None, runtime, http, scratch, origin, store, clock, address, url }
+        let github = FakeGitHub::start(&runtime, &origin, Clock::clone(&clock));
+        Self { github, process: None, in_process: None, runtime, http, scratch, origin, store, clock, address, url }
     }
 
     /// The real `checkpost-server serve`.
@@ -51,7 +55,9 @@ impl World {
     /// The same server inside the test, so that its clock can be moved.
     pub(crate) fn with_clock() -> Self {
         let mut world = Self::empty(database::wants_postgres());
-        let options = ServeOptions { listen: Some(([127, 0, 0, 1], 0).into()), public_url: None, lease_seconds: 60 };
+        let arguments = ["serve", "--listen", "127.0.0.1:0", "--oidc-issuer", &world.github.issuer()];
+        let parsed = ServeOptions::augment_args(clap::Command::new("serve")).get_matches_from(arguments);
+        let options = ServeOptions::from_arg_matches(&parsed).unwrap();
         let server = world.runtime.block_on(Server::start(&world.store, &options, world.clock.clone())).unwrap();
         world.runtime.block_on(server.announce()).unwrap();
         (world.address, world.url) = (server.address().to_string(), server.public_url().to_string());
@@ -61,7 +67,8 @@ impl World {
     }
 
     fn register_origin(&self) {
-        self.admin(&["repo", "add", REPOSITORY, "--git-url", &self.origin.text_path("")]);
+        let ids = [format!("--github-id={REPOSITORY_ID}"), format!("--github-owner-id={OWNER_ID}")];
+        self.admin(&["repo", "add", REPOSITORY, "--git-url", &self.origin.text_path(""), &ids[0], &ids[1]]);
     }
 
     /// Again on the same address, if it has run before.
@@ -82,6 +89,7 @@ impl World {
     pub(crate) fn server_command(&self, arguments: &[&str]) -> Command {
         let mut command = command(SERVER);
         command.args(arguments).env("CHECKPOST_DATA_DIR", self.store.folder().unwrap());
+        command.env("CHECKPOST_OIDC_ISSUER", self.github.issuer());
         command.envs(self.store.database_url.iter().map(|url| ("CHECKPOST_DATABASE_URL", url)));
         command.envs(self.store.key_database_url.iter().map(|url| ("CHECKPOST_KEY_DATABASE_URL", url)));
         command

@@ -14,8 +14,11 @@ CREATE TABLE repositories (
     git_url TEXT,
     default_branch TEXT NOT NULL,
     key_id TEXT NOT NULL,
+    github_id BIGINT,
+    github_owner_id BIGINT,
     created_ms BIGINT NOT NULL,
     UNIQUE (tenant_id, id),
+    UNIQUE (github_id, github_owner_id),
     UNIQUE (tenant_id, lower_name)
 );
 
@@ -26,6 +29,8 @@ CREATE TABLE runners (
     labels TEXT NOT NULL,
     all_repositories BOOLEAN NOT NULL,
     writes_baselines BOOLEAN NOT NULL,
+    -- The key of one GitHub Actions job.
+    is_job BOOLEAN NOT NULL,
     key_id TEXT UNIQUE,
     public_key TEXT,
     created_ms BIGINT NOT NULL,
@@ -33,7 +38,7 @@ CREATE TABLE runners (
     revoked_ms BIGINT,
     UNIQUE (tenant_id, id)
 );
-CREATE UNIQUE INDEX runners_by_name ON runners (tenant_id, name) WHERE revoked_ms IS NULL;
+CREATE UNIQUE INDEX runners_by_name ON runners (tenant_id, name) WHERE revoked_ms IS NULL AND NOT is_job;
 
 CREATE TABLE runner_repositories (
     tenant_id TEXT NOT NULL,

@@ -13,8 +13,11 @@ use rayon::prelude::*;
 use self::fingerprint::Fingerprinter;
 use self::source::Source;
 use crate::collector::Draft;
+use crate::fix::Fix;
 use crate::paths::{Resolved, Resolver};
-use crate::{CheckId, Checkout, Collector, Finding, Fingerprint, Kind, LocalText, Message, Name, Renames, RepoPath};
+use crate::{
+    CheckId, Checkout, Collector, Detail, Finding, Fingerprint, Kind, LocalText, Message, Name, Renames, RepoPath,
+};
 
 const FEWEST_FOR_THREADS: usize = 256;
 
@@ -30,7 +33,7 @@ struct Rule {
     is_about_secrets: bool,
 }
 
-type Details = Vec<(Fingerprint, LocalText)>;
+type Details = Vec<(Fingerprint, Detail)>;
 
 impl Normalizer<'_> {
     /// The findings in order of file and line. Each source file is read once.
@@ -109,8 +112,10 @@ impl Normalizer<'_> {
             };
             let fingerprint = current.next(&rule.name, &anchor);
             let previous_fingerprint = earlier.as_mut().map(|earlier| earlier.next(&rule.name, &anchor));
-            if let Some(detail) = draft.detail.take().filter(|_| !about_secret || draft.kind != Kind::Lint) {
-                details.push((fingerprint, LocalText::new(self.redactor, &detail)));
+            if let Some(local) = draft.local.take().filter(|_| !about_secret || draft.kind != Kind::Lint) {
+                let text = (!local.detail.is_empty()).then(|| LocalText::new(self.redactor, &local.detail));
+                let fix = inside.and_then(|path| Fix::new(path, local.edits));
+                details.push((fingerprint, Detail { source_line: None, text, fix }));
             }
             findings.push(Finding {
                 check: self.check.clone(),

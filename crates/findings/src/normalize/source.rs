@@ -38,10 +38,12 @@ impl<'a> Source<'a> {
     pub(super) fn remove_quoted_lines(&self, message: &mut String) {
         let index = if message.contains(MASK) {
             self.masked_index.get_or_init(|| {
-                Index::new(self.redactor.mask(self.text).lines().map(|line| Cow::Owned(line.trim().to_owned())))
+                Index::new(
+                    self.redactor.mask(self.text).lines().flat_map(as_quoted).map(|line| Cow::Owned(line.to_owned())),
+                )
             })
         } else {
-            self.index.get_or_init(|| Index::new(self.lines.iter().map(|line| Cow::Borrowed(line.trim()))))
+            self.index.get_or_init(|| Index::new(self.lines.iter().flat_map(|line| as_quoted(line)).map(Cow::Borrowed)))
         };
         let mut at = 0;
         while let Some(start) = message.as_bytes()[at..].first_chunk() {
@@ -81,6 +83,11 @@ pub(super) fn remove_quoted_snippet(message: &mut String, snippet: &str, redacto
             *message = message.replace(line, STAND_IN);
         }
     }
+}
+
+/// A tool may quote a statement without what ends it.
+fn as_quoted(line: &str) -> [&str; 2] {
+    [line.trim(), line.trim().trim_end_matches([';', ','])]
 }
 
 /// Messages may name identifiers, also one that has a line to itself.

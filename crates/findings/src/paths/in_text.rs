@@ -32,7 +32,10 @@ impl Resolver<'_> {
             let path = found.as_str().trim_start_matches(QUOTES);
             let start = found.end() - path.len();
             let path = path.trim_end_matches(QUOTES).trim_end_matches('.');
-            if begins_path(&text[..start], path) && !is_route(&text[..start], path) {
+            // What follows `sqlite://` or `unix://`, whose last letter the pattern took for a drive.
+            let scheme = if path.get(1..5) == Some(":///") { 4 } else { 0 };
+            let (start, path) = (start + scheme, &path[scheme..]);
+            if (scheme > 0 || begins_path(&text[..start], path)) && !is_route(&text[..start], path) {
                 result.push_str(&text[copied..start]);
                 result.push_str(self.resolve(path).as_ref().map_or(".", |file| &file.path));
                 copied = start + path.len();
@@ -61,7 +64,10 @@ fn remove_root(text: &str, root: &str) -> Option<String> {
         let below = rest.trim_start_matches(['/', '\\']);
         let in_name = |text: &str| text.starts_with(|it: char| it.is_alphanumeric() || it == '-' || it == '_');
         let name_goes_on = in_name(rest) || rest.strip_prefix('.').is_some_and(in_name);
-        if at >= copied && !name_goes_on && begins_path(&text[..at], root) {
+        if at >= copied
+            && !name_goes_on
+            && (begins_path(&text[..at], root) || (text[..at].ends_with('/') && !text[..at].ends_with(":/")))
+        {
             result.push_str(&text[copied..at]);
             if below.len() == rest.len() || below.is_empty() || below.starts_with(char::is_whitespace) {
                 result.push('.');
@@ -75,7 +81,8 @@ fn remove_root(text: &str, root: &str) -> Option<String> {
 /// A cheap test that spares most messages the pattern.
 fn may_hold_absolute_path(text: &str) -> bool {
     memchr::memchr2_iter(b'/', b'\\', text.as_bytes()).any(|at| match text.as_bytes()[..at] {
-        [.., b':'] => !text[at..].starts_with("//") || text[..at].ends_with("file:"),
+        [.., b':'] => !text[at..].starts_with("//") || text[at..].starts_with("///") || text[..at].ends_with("file:"),
+        [.., before, b'/'] if before != b':' => true,
         _ => begins_path(&text[..at], &text[at..]),
     })
 }

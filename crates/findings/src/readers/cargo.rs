@@ -6,10 +6,11 @@ use foldhash::HashSet;
 use serde::Deserialize;
 
 use super::input::Input;
-use super::json::{self, Number, Str};
+use super::json::{self, Deferred, Number, Str};
 use super::libtest::Libtest;
 use super::{ReadError, Reader, Result};
 use crate::collector::{Place, RawFinding, Region};
+use crate::fix::{Edit, Position, Unit};
 use crate::paths::{is_absolute, normalized};
 use crate::{Collector, Kind, Severity};
 
@@ -37,6 +38,38 @@ struct Diagnostic<'a> {
     code: Option<Code<'a>>,
     spans: Vec<Span<'a>>,
     rendered: Str<'a>,
+    children: Deferred<'a>,
+}
+
+#[derive(Deserialize)]
+struct Help {
+    spans: Vec<Replacement>,
+}
+
+#[derive(Deserialize)]
+struct Replacement {
+    file_name: String,
+    line_start: i64,
+    line_end: i64,
+    column_start: i64,
+    column_end: i64,
+    suggested_replacement: Option<String>,
+    suggestion_applicability: Option<String>,
+}
+
+impl Help {
+    /// Only what `cargo fix` would apply.
+    fn into_edits(self, file: &str) -> Option<Vec<Edit>> {
+        let edit = |span: Replacement| {
+            let is_sure = span.file_name == file && span.suggestion_applicability.as_deref() == Some("MachineApplicable");
+            Some(Edit {
+                start: Position::at(span.line_start, span.column_start, Unit::Character),
+                end: Position::at(span.line_end, span.column_end, Unit::Character),
+                text: span.suggested_replacement.filter(|_| is_sure)?,
+            })
+        };
+        self.spans.into_iter().map(edit).collect::<Option<Vec<_>>>().filter(|edits| !edits.is_empty())
+    }
 }
 
 #[derive(Deserialize)]
@@ -144,6 +177,8 @@ impl Cargo {
             let rendered = &*diagnostic.rendered;
             let detail = rendered.splitn(3, '\n').nth(2).filter(|_| span.is_some()).unwrap_or(rendered);
             collector.add(RawFinding { kind, snippet, detail, ..RawFinding::new(rule, severity, message, place) });
+            let file = span.map_or("", |span| &span.file_name);
+            collector.fix(|| diagnostic.children.parse::<Vec<Help>>()?.into_iter().find_map(|help| help.into_edits(file)));
         }
     }
 }

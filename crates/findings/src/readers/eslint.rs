@@ -4,9 +4,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::input::Input;
-use super::json::{Json, Number, Str};
+use super::json::{Deferred, Json, Number, Str};
 use super::{ReadError, Reader, Result};
 use crate::collector::{RawFinding, Region};
+use crate::fix::{Edit, Position, Unit};
 use crate::{Collector, Kind, Severity};
 
 pub(super) const READER: Reader = Reader {
@@ -37,6 +38,13 @@ struct Message<'a> {
     line: Number,
     column: Number,
     end_line: Number,
+    fix: Deferred<'a>,
+}
+
+#[derive(Deserialize)]
+struct Fix {
+    range: [usize; 2],
+    text: String,
 }
 
 fn read(input: &mut Input<'_>, collector: &mut Collector<'_>) -> Result<()> {
@@ -65,5 +73,10 @@ fn add(file: File<'_>, collector: &mut Collector<'_>) {
         // A file that does not parse was not linted at all.
         let (rule, kind) = if message.fatal { ("parse-error", Kind::Build) } else { (&*message.rule_id, Kind::Lint) };
         collector.add(RawFinding { kind, snippet, ..RawFinding::new(rule, severity, &message.message, place) });
+        collector.fix(|| {
+            let Fix { range, text } = message.fix.parse()?;
+            let [start, end] = range.map(|offset| Position::Offset(offset, Unit::Utf16));
+            Some(vec![Edit { start, end, text }])
+        });
     }
 }

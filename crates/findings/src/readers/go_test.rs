@@ -18,6 +18,7 @@ pub(super) const READER: Reader = Reader {
     read,
 };
 
+const MOST_LOGGED_LINES: usize = 50;
 const LONGEST_OUTPUT: usize = 32 * 1024;
 
 #[derive(Default, Deserialize)]
@@ -165,20 +166,22 @@ impl GoTest<'_, '_> {
     }
 }
 
-/// A panic, or else the last thing that the test logged: what came before is more likely `t.Log` than `t.Error`.
+/// A panic, or else the last thing that the test printed. Only the source tells `t.Log` from `t.Error`.
 fn cause<'o>(output: &'o str, package: &str, collector: &mut Collector<'_>) -> (Place, &'o str) {
     if let Some(panic) = output.lines().find(|line| line.starts_with("panic: ")) {
         return (super::trace::locate(collector, output, None).unwrap_or_default(), panic);
     }
-    let logged = output.lines().rev().find_map(|line| {
+    let mut logged = output.lines().rev().filter_map(|line| {
         let (file, rest) = line.strip_prefix("    ")?.trim_start().split_once(".go:")?;
         let (number, message) = leading_number(rest)?;
-        Some((file, number, message.strip_prefix(':')?))
-    });
-    let Some((file, number, message)) = logged else { return (Place::default(), "") };
-    // Go prints only the file's name. Its folder is some tail of the package's import path.
-    let tails = [0].into_iter().chain(package.match_indices('/').map(|(at, _)| at + 1));
-    let mut paths = tails.map(|at| format!("{}/{file}.go", &package[at..])).chain([format!("{file}.go")]);
-    let place = paths.find_map(|path| collector.find_file(&path)).map(|file| Place { file: Some(file), region: Region::new(number, 0, 0) });
-    (place.unwrap_or_default(), message)
+        // Go prints only the file's name. Its folder is some tail of the package's import path.
+        let tails = [0].into_iter().chain(package.match_indices('/').map(|(at, _)| at + 1));
+        let mut paths = tails.map(|at| format!("{}/{file}.go", &package[at..])).chain([format!("{file}.go")]);
+        let file = paths.find_map(|path| collector.find_file(&path));
+        let source = file.and_then(|file| collector.resolver.checkout.read(&collector.files[file.0 as usize].path));
+        let is_log = source.is_some_and(|text| text.lines().nth((number as usize).wrapping_sub(1)).is_some_and(|it| it.trim_start().starts_with("t.Log")));
+        let place = file.map(|_| Place { file, region: Region::new(number, 0, 0) }).unwrap_or_default();
+        Some((is_log, place, message.strip_prefix(':')?))
+    }).take(MOST_LOGGED_LINES);
+    logged.find(|(is_log, ..)| !is_log).map(|(_, place, message)| (place, message)).unwrap_or_default()
 }

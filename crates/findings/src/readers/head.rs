@@ -25,6 +25,10 @@ impl<'a> Head<'a> {
         self.text.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim() == "]")
     }
 
+    pub(super) fn is_json(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
     fn is_array(&self) -> bool {
         self.text.trim_start().starts_with('[')
     }

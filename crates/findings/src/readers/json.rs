@@ -6,6 +6,7 @@ use std::ops::Deref;
 
 use serde::de::{self, DeserializeOwned, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use super::input::{Input, LineError};
 use super::{ReadError, Result};
@@ -285,6 +286,17 @@ impl Visitor<'_> for NumberVisitor {
 
     fn visit_unit<E: de::Error>(self) -> std::result::Result<i64, E> {
         Ok(0)
+    }
+}
+
+/// A member that is parsed only if it is wanted, and whose faults spoil nothing else.
+#[derive(Default, Deserialize)]
+#[serde(transparent, bound = "'de: 'a")]
+pub(super) struct Deferred<'a>(Option<&'a RawValue>);
+
+impl Deferred<'_> {
+    pub(super) fn parse<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(self.0?.get()).ok()
     }
 }
 

@@ -9,6 +9,7 @@ use super::xml::{self, Content, Tag, Visitor, number};
 use super::{Reader, trace};
 use crate::Collector;
 use crate::collector::{FailureId, Place, Region, Retry};
+use crate::paths::is_absolute;
 
 pub(super) const READER: Reader = Reader {
     name: "junit",
@@ -129,7 +130,8 @@ impl Junit<'_, '_> {
             text.clear();
         }
         // Linters that pose as tests put the file's path in `classname`.
-        if !class.is_empty() && !name.starts_with(&*class) && !crate::paths::is_absolute(&class) {
+        let repeats_class = name.strip_prefix(&*class).is_some_and(|rest| !rest.starts_with(|it: char| it.is_alphanumeric() || it == '_'));
+        if !class.is_empty() && !repeats_class && !is_absolute(&class) && !is_absolute(&name) {
             case.name.extend([&*class, "."]);
         }
         case.name.push_str(&name);
@@ -144,6 +146,9 @@ impl Junit<'_, '_> {
     fn close_case(&mut self) {
         self.in_case = false;
         let is_pytest = self.suites.last().is_some_and(|suite| suite.name == "pytest");
+        if is_pytest && self.case.name.is_empty() {
+            return self.collector.tool_failed("shows that pytest was interrupted", "");
+        }
         // pytest writes an attempt that it went on to retry as an empty case of the same name.
         if is_pytest && self.previous == self.case.name {
             self.collector.tests().passed -= 1;

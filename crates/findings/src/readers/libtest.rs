@@ -138,7 +138,10 @@ impl Binary {
         }
         for (name, output) in &self.failed {
             let line_at = |start: &str| output.match_indices(start).map(|it| it.0).find(|at| *at == 0 || output[..*at].ends_with('\n'));
-            let panic = line_at("thread '").map(|at| &output[at..]).filter(|it| it.contains(" panicked at "));
+            // An earlier panic may have been caught. One that only passes another thread's on says nothing itself.
+            let starts = output.rmatch_indices("thread '").map(|it| it.0).filter(|at| *at == 0 || output[..*at].ends_with('\n'));
+            let says_why = |panic: &&str| panic.contains(" panicked at ") && !panic.lines().nth(1).is_some_and(|it| it.ends_with("Any { .. }") || it == "a scoped thread panicked");
+            let panic = starts.map(|at| &output[at..]).find(says_why);
             let returned = || line_at("Error: ").or(line_at("note: test did not panic")).map(|at| &output[at..]);
             let message = panic.map(trace::without_location).or_else(returned).unwrap_or_default();
             // A doctest is named `src/lib.rs - item (line 3)`, and its line moves.

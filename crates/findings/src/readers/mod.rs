@@ -129,6 +129,9 @@ impl Collector<'_> {
         {
             return Err(ReadError::NotA(format.name()));
         }
+        if format.name() == "lines" && Head::of(report.input.rest()).is_json() {
+            return Err(ReadError::NotA(format.name()));
+        }
         self.report_name = report.name;
         let earlier = self.tests.take();
         let read = (format.0.read)(&mut report.input, self);

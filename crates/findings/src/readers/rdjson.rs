@@ -4,9 +4,10 @@ use serde::Deserialize;
 
 use super::head::Head;
 use super::input::Input;
-use super::json::{Json, Number, Str, or_default};
+use super::json::{Deferred, Json, Number, Str, or_default};
 use super::{ReadError, Reader, Result, severity_named};
 use crate::collector::{RawFinding, Region};
+use crate::fix::{self, Edit, Unit};
 use crate::{Collector, Severity};
 
 pub(super) const READER: Reader = Reader {
@@ -33,6 +34,30 @@ struct Diagnostic<'a> {
     severity: Str<'a>,
     #[serde(default, deserialize_with = "or_default")]
     code: Code<'a>,
+    #[serde(default)]
+    suggestions: Deferred<'a>,
+}
+
+#[derive(Deserialize)]
+struct Suggestion {
+    range: Range,
+    #[serde(default)]
+    text: String,
+}
+
+impl Suggestion {
+    fn into_edit(self) -> Edit {
+        let Self { range: Range { start, end }, mut text } = self;
+        // With no columns, whole lines are meant.
+        if start.column.0 == 0 && end.column.0 == 0 {
+            text.extend((!text.is_empty()).then_some('\n'));
+            let after = fix::Position::at(end.line.0.max(start.line.0).saturating_add(1), 1, Unit::Ascii);
+            return Edit { start: fix::Position::at(start.line.0, 1, Unit::Ascii), end: after, text };
+        }
+        // The format counts bytes, and some of its writers count characters.
+        let [start, end] = [&start, if end.line.0 == 0 { &start } else { &end }].map(|it| fix::Position::at(it.line.0, it.column.0, Unit::Ascii));
+        Edit { start, end, text }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -104,5 +129,6 @@ fn add(diagnostic: Diagnostic<'_>, collector: &mut Collector<'_>) -> Option<usiz
     let place = collector.place(&diagnostic.location.path, Region::new(start.line.0, start.column.0, end.line.0));
     let own = severity(&diagnostic.severity);
     collector.add(RawFinding::new(&diagnostic.code.value, own.unwrap_or(Severity::Error), &diagnostic.message, place));
+    collector.fix(|| Some(diagnostic.suggestions.parse::<Vec<_>>()?.into_iter().map(Suggestion::into_edit).collect()));
     own.is_none().then(|| collector.drafts.len() - 1)
 }

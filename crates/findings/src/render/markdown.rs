@@ -105,7 +105,8 @@ fn shortened(text: &str, most_bytes: usize) -> String {
     clipped(text, most_bytes).to_owned() + if text.len() > most_bytes { "…" } else { "" }
 }
 
-fn fence_for(text: &str, shortest: usize) -> String {
+/// Backticks that `text` cannot close.
+pub fn fence_for(text: &str, shortest: usize) -> String {
     let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
     "`".repeat(shortest.max(longest_run + 1))
 }

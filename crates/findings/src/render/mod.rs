@@ -6,7 +6,7 @@ mod text;
 
 use std::fmt::Write;
 
-pub use markdown::{Markdown, code};
+pub use markdown::{Markdown, code, fence_for};
 pub use sarif::sarif;
 pub use text::text;
 
@@ -24,6 +24,22 @@ pub fn place(finding: &Finding) -> Option<String> {
         let _ = write!(place, ":{number}");
     }
     Some(place)
+}
+
+/// `check: rule (new)`, on one line of at most `most_bytes`.
+pub fn title(finding: &Finding, most_bytes: usize) -> String {
+    let new = if finding.new == Some(true) { " (new)" } else { "" };
+    let names = if *finding.rule == *finding.check {
+        finding.check.to_string()
+    } else {
+        format!("{}: {}", finding.check, finding.rule)
+    };
+    crate::collector::clipped(&names, most_bytes - new.len()).replace('\n', " ") + new
+}
+
+/// The message, or the rule where there is none.
+pub fn message(finding: &Finding) -> &str {
+    finding.message.as_deref().filter(|message| !message.is_empty()).unwrap_or(&finding.rule)
 }
 
 pub fn duration(milliseconds: u64) -> String {

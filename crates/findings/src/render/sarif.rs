@@ -64,8 +64,7 @@ fn entry(finding: &Finding, output: &mut impl Write) -> io::Result<()> {
         }
         output.write_all(b"}}]")?;
     }
-    let message = finding.message.as_deref().filter(|message| !message.is_empty()).unwrap_or(&finding.rule);
-    member(output, r#","message":{"text":"#, inert(message))?;
+    member(output, r#","message":{"text":"#, inert(super::message(finding)))?;
     member(output, r#"},"partialFingerprints":{"checkpost/v1":"#, finding.fingerprint)?;
     output.write_all(b"}}")
 }

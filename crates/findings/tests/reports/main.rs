@@ -2,6 +2,7 @@
 
 mod encodings;
 mod fingerprints;
+mod fixes;
 mod messages;
 mod paths;
 mod readers;
@@ -11,7 +12,7 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use checkpost_findings::{CheckRules, Checkout, Collector, Ending, Format, Judge, ReadError, Report, RunResult};
+use checkpost_findings::{CheckRules, Checkout, Ending, Format, Judge, ReadError, Report, RunResult};
 use checkpost_redact::Redactor;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
@@ -25,7 +26,7 @@ fn try_read(root: &Path, dir: &str, report: impl Read) -> Result<RunResult, Read
 
 fn read_as(root: &Path, dir: &str, report: impl Read, format: Option<Format>) -> Result<RunResult, ReadError> {
     let judge = Judge::new(Checkout::new(root), Redactor::without_secrets());
-    let mut collector = Collector::new(&judge.checkout, dir);
+    let mut collector = judge.collector(dir);
     let report = Report::open("report", report, 0)?;
     let format = format.map_or_else(|| report.recognise(), Ok)?;
     collector.read(report, format)?;

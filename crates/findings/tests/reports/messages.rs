@@ -12,6 +12,8 @@ fn absolute_paths_lose_their_folders() {
         ("see /builds/shop/src/a.py:3.", "see src/a.py:3."),
         ("cannot open '/home/user/my notes/b.txt'", "cannot open 'b.txt'"),
         (r"in C:\Program Files (x86)\Kit\c.h now", "in c.h now"),
+        ("at sqlite:////home/user/e.db, unix:///run/user/f.sock", "at sqlite://e.db, unix://f.sock"),
+        ("TestOpen//builds/shop/g", "TestOpen/g"),
         ("from file:///home/user/d.js", "from d.js"),
     ];
     for (message, expected) in cases {
@@ -36,7 +38,7 @@ fn a_finding_about_a_secret_loses_the_literal_and_no_other_does() {
 
 #[test]
 fn a_quoted_source_line_is_replaced_and_a_name_stays() {
-    let folder = checkout(&[("a.py", "shipping_cost\n    total = price * 1.19\n")]);
+    let folder = checkout(&[("a.py", "shipping_cost\n    total = price * 1.19;\n")]);
     let report = rdjsonl(&[("r", "a.py", 1, "shipping_cost is hidden by `total = price * 1.19`")]);
     let result = try_read(folder.path(), "", report.as_bytes()).unwrap();
     assert_eq!(result.findings[0].message.as_deref(), Some("shipping_cost is hidden by `[source line]`"));

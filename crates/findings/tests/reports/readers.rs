@@ -35,6 +35,7 @@ fn a_report_that_shows_nothing_was_checked_is_an_error() {
             "says that its tool failed",
         ),
         (r#"<testsuite errors="1"><testcase name="a"/></testsuite>"#, "counts 1 failures"),
+        (r#"<testsuite name="pytest"><testcase name="a"/><testcase time="0"/></testsuite>"#, "was interrupted"),
         (r#"<TestRun><ResultSummary outcome="Aborted"/></TestRun>"#, "was aborted"),
         (r#"<test-run result="Failed"/>"#, "counts 1 failures"),
         (r#"<assemblies><assembly errors="2"/></assemblies>"#, "counts 2 failures"),

@@ -155,6 +155,8 @@ failures:
 
 ---- rounds stdout ----
 test printed ... ok
+thread 'rounds' panicked at src/lib.rs:2:5:
+caught
 thread 'rounds' panicked at src/lib.rs:7:5:
 off by one
 

@@ -153,7 +153,11 @@ fn javascript(survey: &Survey, dir: &str) -> Vec<Recipe> {
 
 fn go(survey: &Survey, dir: &str) -> Vec<Recipe> {
     let tests = survey.files(dir, "_test.go").next().map(|_| Recipe::new("go-test", dir, "go test -json ./..."));
-    [Recipe::new("go-vet", dir, "go vet ./...").printing("lines")].into_iter().chain(tests).collect()
+    // `go vet` prints some of the compiler's errors just as its own findings, which a scope can leave out.
+    let build =
+        Recipe::new("go-build", dir, &format!("go build -o {} ./...", if cfg!(windows) { "NUL" } else { "/dev/null" }))
+            .printing("exit-code");
+    [build, Recipe::new("go-vet", dir, "go vet ./...").printing("lines")].into_iter().chain(tests).collect()
 }
 
 fn shell(survey: &Survey) -> Option<Recipe> {

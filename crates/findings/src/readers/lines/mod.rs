@@ -29,7 +29,7 @@ pub(super) const READER: Reader = Reader {
 
 const LONGEST_DETAIL: usize = 8 * 1024;
 /// An error with no rule in one of these is the compiler's, so the build failed.
-const COMPILED: &[&str] = &["c", "h", "cc", "cpp", "cxx", "hh", "hpp", "m", "mm", "java", "kt", "swift", "rs"];
+const COMPILED: &[&str] = &["c", "h", "cc", "cpp", "cxx", "hh", "hpp", "m", "mm", "java", "kt", "swift"];
 
 /// A diagnostic, until the lines that continue it have been read. Reused, to spare allocations.
 #[derive(Default)]
@@ -62,9 +62,29 @@ fn read(input: &mut Input<'_>, collector: &mut Collector<'_>) -> Result<()> {
     Ok(())
 }
 
+/// After such an error, the tool has not looked at everything.
+fn stops_the_compiler(&Diagnostic { path, rule, message, .. }: &Diagnostic<'_>, extension: &str) -> bool {
+    // `go vet` prints the compiler's errors just as its own.
+    #[rustfmt::skip]
+    const GO_COMPILER: &[&str] = &[
+        "cannot use ", "undefined", "syntax error", " and not used", "arguments in call", "return values", "missing return",
+        "invalid operation", "does not implement", "unknown field", "assignment mismatch", "redeclared", "cannot convert",
+    ];
+    match (extension, rule.strip_prefix("TS").and_then(|number| number.parse::<u32>().ok())) {
+        // Syntax and settings: tsc then checks no types.
+        (_, Some(number)) => matches!(number, 1000..2000 | 5000..6100 | 17_000..18_004),
+        ("go", _) => rule == "typecheck" || (rule.is_empty() && GO_COMPILER.iter().any(|words| message.contains(words))),
+        ("py" | "pyi", _) => rule == "syntax",
+        ("rs", _) => rule.is_empty() || rule.starts_with("E0"),
+        _ => rule.is_empty() && (path.is_empty() || COMPILED.contains(&extension)),
+    }
+}
+
 impl Lines<'_, '_> {
     fn line(&mut self, line: &str) {
-        if let Some(command) = workflow_command::parse(line) {
+        if syntax::is_missing_command(line) {
+            self.collector.tool_failed("shows that a command was not found", "");
+        } else if let Some(command) = workflow_command::parse(line) {
             self.start(command.diagnostic());
         } else if let Some(diagnostic) = line.strip_prefix("vet: ").and_then(syntax::located) {
             // `go vet` marks in this way what does not compile.
@@ -105,10 +125,8 @@ impl Lines<'_, '_> {
     fn start(&mut self, diagnostic: Diagnostic<'_>) {
         self.flush();
         let extension = diagnostic.path.rsplit('.').next().unwrap_or_default();
-        let from_compiler = diagnostic.path.is_empty() || COMPILED.contains(&extension);
-        let is_rustc_code = extension == "rs" && diagnostic.rule.starts_with("E0");
-        let breaks_build = diagnostic.severity == Severity::Error && from_compiler && (diagnostic.rule.is_empty() || is_rustc_code);
-        let pending = &mut self.pending;
+        let breaks_build = diagnostic.severity == Severity::Error && stops_the_compiler(&diagnostic, extension);
+let pending = &mut self.pending;
         pending.severity = Some(diagnostic.severity);
         pending.kind = if breaks_build { Kind::Build } else { Kind::Lint };
         pending.place = self.collector.place(diagnostic.path, diagnostic.region);

@@ -98,10 +98,10 @@ fn labelled(text: &str) -> Option<Diagnostic<'_>> {
     Some(Diagnostic { path: "", region: Region::default(), severity, rule, message })
 }
 
-/// `F401`, `C0114:`, `MD013/line-length` and ruff's `invalid-syntax:`.
+/// `F401`, `[F401]`, `C0114:`, `MD013/line-length` and ruff's `invalid-syntax:`.
 fn leading_code(text: &str) -> Option<(&str, &str)> {
     let (word, rest) = text.split_once(' ')?;
-    let code = word.strip_suffix(':').unwrap_or(word);
+    let code = word.strip_suffix(':').or_else(|| word.strip_prefix('[')?.strip_suffix(']')).unwrap_or(word);
     let digits = code.split('/').next()?.trim_start_matches(|it: char| it.is_ascii_uppercase());
     let is_numbered = code.starts_with(|it: char| it.is_ascii_uppercase()) && digits.len() >= 2 && digits.bytes().all(|it| it.is_ascii_digit());
     let is_named = code.len() < word.len() && code.contains('-') && code.bytes().all(|it| it.is_ascii_lowercase() || it == b'-');
@@ -129,6 +129,11 @@ pub(super) fn summary(line: &str) -> Option<Summary> {
     let is_clean = line.starts_with("Success: no issues found") || matches!(line, "All checks passed!" | "0 issues.");
     let crashed = line == "Traceback (most recent call last):" || line.contains("INTERNAL ERROR");
     crashed.then_some(Summary::Crashed).or(is_clean.then_some(Summary::Found(0)))
+}
+
+/// The shell's own complaint. In a pipeline it changes no exit code.
+pub(super) fn is_missing_command(line: &str) -> bool {
+    line.ends_with("not found") && line.split_once(": ").is_some_and(|(who, _)| matches!(who.rsplit('/').next(), Some("sh" | "bash")))
 }
 
 /// `12 | source`, which starts at the margin when the number fills the gutter.

@@ -1,6 +1,7 @@
 //! SARIF 2.1.0. A run's rules, base URIs and artifacts may come after its results, so each result is kept as a draft
 //! and completed when the run ends.
 
+mod fixes;
 mod schema;
 
 use std::collections::HashMap;
@@ -136,8 +137,9 @@ impl Run {
             retry: Retry::No,
             place: Place { file: None, region: lines.unwrap_or_default() },
             wording: Wording::new(if text.is_empty() { markdown } else { text }, region.map_or("", |it| &it.snippet.text)),
-            detail: None,
+            local: None,
         });
+        collector.fix(|| fixes::edits(&result.fixes, &artifact?.uri));
     }
 
     fn uri(&mut self, location: &ArtifactLocation<'_>) -> u32 {

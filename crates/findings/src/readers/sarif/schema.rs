@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use crate::readers::json::{Number, Str, or_default};
+use crate::readers::json::{Deferred, Number, Str, or_default};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
@@ -23,6 +23,7 @@ pub(super) struct SarifResult<'a> {
     pub(super) analysis_target: ArtifactLocation<'a>,
     #[serde(deserialize_with = "or_default")]
     pub(super) suppressions: Vec<Suppression<'a>>,
+    pub(super) fixes: Deferred<'a>,
 }
 
 #[derive(Default, Deserialize)]

@@ -1,18 +1,22 @@
+mod upload;
+
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
-use checkpost_findings::{Baseline, Collector, CommitId, Decision, Format, Outcome, RESULT_SCHEMA, RunResult};
-use checkpost_protocol::{GitRef, Lease, Open, RepositoryName, Stage, Suite, Target, routes};
+use checkpost_findings::{Baseline, Decision, Format, Outcome, RESULT_SCHEMA, RunResult};
+use checkpost_protocol::{Lease, Stage};
 use tokio_util::sync::CancellationToken;
 
-use super::IdentityOptions;
+use self::upload::UploadOptions;
+pub(super) use self::upload::{TargetOptions, Uploader};
 use super::filters::optional_config;
-use crate::checks::{self, Comparison, Environment, Execution, ExistingReport, Progress, Project};
+use crate::actions::{Job, Level, Step};
+use crate::checks::{self, Comparison, Environment, Execution, Progress, Project};
 use crate::config::{self, Config, Glob};
-use crate::output::{OutputFile, OutputFormat};
-use crate::server::{self, Client, HeldLease, Patience};
+use crate::output::{OutputFile, OutputFormat, explained};
+use crate::server::Patience;
 use crate::signals::Signals;
 
 #[derive(clap::Args)]
@@ -25,13 +29,8 @@ pub(super) struct Options {
     /// Also write a format to a file
     #[arg(long, value_name = "FORMAT=PATH")]
     output: Vec<OutputFile>,
-    /// Send the result to the server that this machine is enrolled with
-    #[arg(long, help_heading = "Upload")]
-    upload: bool,
-    #[command(flatten, next_help_heading = "Upload")]
-    target: TargetOptions,
-    #[command(flatten, next_help_heading = "Upload")]
-    identity: IdentityOptions,
+    #[command(flatten)]
+    upload: UploadOptions,
 }
 
 #[derive(Default, clap::Args)]
@@ -45,7 +44,7 @@ pub(super) struct CheckOptions {
     /// The format of those reports [default: recognised from the content]
     #[arg(long, value_name = "FORMAT", requires = "report")]
     from: Option<Format>,
-    /// The branch or commit to compare with
+    /// The branch or commit to compare with [default: in GitHub Actions, from the event]
     #[arg(long, env = "CHECKPOST_BASE", value_name = "REF")]
     base: Option<String>,
     /// An earlier result, from `--format json`, to tell new findings by
@@ -54,58 +53,76 @@ pub(super) struct CheckOptions {
     /// How many checks to run at a time [default: the number of cores, and at least 8]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-}
-
-#[derive(Default, clap::Args)]
-pub(super) struct TargetOptions {
-    /// The repository's name on the server [default: from the `origin` remote]
-    #[arg(long, env = "CHECKPOST_REPOSITORY", value_name = "OWNER/NAME")]
-    pub(super) repository: Option<RepositoryName>,
-    /// The branch or ref that is being checked [default: the current branch]
-    #[arg(long = "ref", env = "CHECKPOST_REF", value_name = "REF")]
-    git_ref: Option<GitRef>,
-    /// Keeps apart runs of one commit, such as the jobs of a matrix
-    #[arg(long, env = "CHECKPOST_SUITE", value_name = "NAME")]
-    suite: Option<Suite>,
+    /// In GitHub Actions: keep one comment on the pull request, and suggest the tools' fixes
+    #[arg(long)]
+    comment: bool,
 }
 
 pub(super) struct Checked {
     pub(super) outcome: Outcome,
     /// The lease that the result was accepted under, if an upload was asked for.
     pub(super) upload: Option<anyhow::Result<Lease>>,
+    execution: Arc<Execution>,
 }
 
 pub(super) async fn run(options: Options) -> anyhow::Result<Decision> {
-    let client = options.upload.then(|| options.identity.client()).transpose()?;
-    let Checked { outcome, upload } = check(&options.check, client.as_ref().map(|it| (it, &options.target))).await?;
+    let job = Job::from_environment()?;
+    let mut step = job.as_ref().map(|job| Step::new(job, options.format == OutputFormat::Text));
+    let decision = check_and_report(&options, step.as_mut()).await;
+    match step {
+        Some(step) => step.finish(decision),
+        None => decision,
+    }
+}
+
+async fn check_and_report<'a>(options: &'a Options, mut step: Option<&mut Step<'a>>) -> anyhow::Result<Decision> {
+    let job = step.as_ref().map(|step| step.job);
+    ensure!(job.is_some() || !options.check.comment, "--comment works only in GitHub Actions");
+    let uploader = options.upload.uploader(step.as_deref_mut())?;
+    let Checked { outcome, upload, execution } = check(&options.check, uploader, job).await?;
     options.format.print(&outcome)?;
     options.output.iter().try_for_each(|file| file.write(&outcome))?;
-    if let Some(lease) = upload.transpose().context("the result was not uploaded")? {
-        eprintln!("Uploaded: {}", lease.run_url);
+
+    let upload = upload.transpose().context("the result was not uploaded");
+    let run_url = upload.as_ref().ok().and_then(|lease| Some(lease.as_ref()?.run_url.clone()));
+    run_url.iter().for_each(|url| eprintln!("Uploaded: {url}"));
+    if let Some(step) = &mut step {
+        if options.check.comment {
+            let suite = options.upload.suite(step.job, &execution.project);
+            step.comment(&execution, &outcome, &suite, run_url.as_deref()).await;
+        }
+        if let (Err(error), true) = (&upload, options.upload.upload_optional) {
+            step.say(Level::Warning, &explained(error));
+        }
     }
-    Ok(outcome.result.decision)
+    let decision = outcome.result.decision;
+    if let Some(step) = step {
+        step.show(outcome, run_url);
+    }
+    match upload {
+        Err(error) if !options.upload.upload_optional => return Err(error),
+        Err(error) if job.is_none() => eprintln!("warning: {}", &*explained(&error)),
+        _ => {}
+    }
+    Ok(decision)
 }
 
 /// A server that cannot be reached keeps no check from running: its error comes back beside the outcome.
 pub(super) async fn check(
     options: &CheckOptions,
-    upload: Option<(&Client, &TargetOptions)>,
+    uploader: Option<Uploader<'_>>,
+    job: Option<&Job>,
 ) -> anyhow::Result<Checked> {
     let config =
         if options.report.is_empty() { required_config(&options.dir)? } else { optional_config(&options.dir)? };
     let mut secrets = config.secrets();
-    let mut project = Project::open(&options.dir, config).await?;
-    let reports = ExistingReport::matching(&project.root, &project.folder, &options.report)?;
+    let mut project = Project::open(&options.dir, config, &options.report).await?;
     let base = options.base.clone().filter(|base| !base.is_empty());
 
-    let mut held = None;
-    if let Some((client, target)) = upload {
-        secrets.add_value("the runner's key", &client.secret());
-        let request = open_request(&project, target, base.as_deref()).await?;
-        held = Some(
-            client.call(routes::OPEN, &request, Patience::Brief).await.map(|lease| HeldLease::hold(client, lease)),
-        );
-    }
+    let mut held = match &uploader {
+        Some(uploader) => Some(uploader.open(&project, base.as_deref(), &mut secrets).await),
+        None => None,
+    };
     let lease = held.as_mut().and_then(|held| held.as_mut().ok());
     let cancelled = lease.as_ref().map_or_else(CancellationToken::new, |held| held.lost.child_token());
     let stored = lease.and_then(|held| {
@@ -117,7 +134,11 @@ pub(super) async fn check(
         None => stored,
     };
 
-    let judge = project.judge(&secrets, Comparison { base, baseline }).await;
+    let pull_request_head = job.and_then(Job::pull_request).map(|pull| pull.head.sha.clone());
+    let comparison =
+        Comparison { is_base_given: base.is_some(), base: base.or_else(|| job?.base()), baseline, pull_request_head };
+    let mut judge = project.judge(&secrets, comparison).await;
+    judge.keeps_fixes = options.comment;
     let execution = Arc::new(Execution {
         project,
         judge,
@@ -126,35 +147,38 @@ pub(super) async fn check(
         most_at_once: options.jobs.map_or_else(checks::default_parallelism, usize::from),
         cancelled,
     });
-    let Execution { project, judge, cancelled, .. } = &*execution;
-    let checks = if reports.is_empty() {
-        cancel_on_signal(cancelled.clone())?;
-        execution.run_checks().await
-    } else {
-        let new_collector = || Collector::new(&judge.checkout, &project.relative(&project.folder));
-        match checks::judge_existing(judge, &project.config.default_rules(), &reports, options.from, new_collector) {
-            Ok(checks) => checks,
-            Err(error) => {
-                if let Some(Ok(held)) = &held {
-                    held.relinquish("a report could not be read").await;
-                }
-                return Err(error);
-            }
-        }
-    };
-    let mut outcome = project.conclude(judge, checks);
-    judge.add_source_lines(&mut outcome);
+    let outcome = judged(&execution, options.from).await;
 
-    let upload = match held {
-        Some(Ok(held)) => {
+    let upload = match (held, &outcome) {
+        (Some(Ok(held)), Ok(outcome)) => {
             held.enter(Stage::Reporting);
             let reporting = held.report(&outcome.outgoing(), Patience::Long).await;
             Some(reporting.map(|()| held.lease).map_err(Into::into))
         }
-        Some(Err(error)) => Some(Err(error.into())),
-        None => None,
+        (Some(Ok(held)), Err(_)) => {
+            held.relinquish("a report could not be read").await;
+            None
+        }
+        (held, _) => held.and_then(Result::err).map(Err),
     };
-    Ok(Checked { outcome, upload })
+    Ok(Checked { outcome: outcome?, upload, execution })
+}
+
+async fn judged(execution: &Arc<Execution>, from: Option<Format>) -> anyhow::Result<Outcome> {
+    let Execution { project, judge, cancelled, .. } = &**execution;
+    let checks = if project.reports.is_empty() {
+        cancel_on_signal(cancelled.clone())?;
+        execution.run_checks().await
+    } else {
+        let new_collector = || judge.collector(&project.relative(&project.folder));
+        checks::judge_existing(judge, &project.config.default_rules(), &project.reports, from, new_collector)?
+    };
+    let mut outcome = project.conclude(judge, checks);
+    judge.add_source_lines(&mut outcome);
+    if let Some(lines) = &project.lines_at_head {
+        lines.apply(&mut outcome.result, &judge.redactor);
+    }
+    Ok(outcome)
 }
 
 fn required_config(folder: &Path) -> anyhow::Result<Config> {
@@ -164,24 +188,6 @@ fn required_config(folder: &Path) -> anyhow::Result<Config> {
         bail!("there is no {}: `checkpost init` writes one, and --report reads existing reports", path.display());
     }
     Config::read(&path)
-}
-
-async fn open_request(project: &Project, target: &TargetOptions, base: Option<&str>) -> anyhow::Result<Open> {
-    let (mut repository, mut git_ref) = (target.repository.clone(), target.git_ref.clone());
-    if let Some(git) = &project.git {
-        repository = repository.or(git.repository_name().await);
-        git_ref = git_ref.or(git.branch().await);
-    }
-    Ok(Open {
-        request_id: server::request_id(),
-        repository: repository.context("there is no `origin` remote to name the repository by: give --repository")?,
-        target: Target {
-            commit: project.commit.as_ref().map_or_else(CommitId::zero, |commit| commit.id.clone()),
-            git_ref,
-            base: base.and_then(|base| base.strip_prefix("origin/").unwrap_or(base).parse().ok()),
-            suite: target.suite.clone().unwrap_or_default(),
-        },
-    })
 }
 
 /// The error is a notice, and so is uploaded: it names no path.

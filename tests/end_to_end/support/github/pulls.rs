@@ -1,0 +1,116 @@
+//! Pull requests, their diffs and their comments.
+
+use serde_json::{Value, json};
+
+use super::rest::{Answer, Answered, answer, found, refusal, require};
+use super::{Call, FakeGitHub, State, Token};
+use crate::support::{Folder, REPOSITORY};
+
+#[derive(Clone)]
+pub(crate) struct Pull {
+    pub(crate) number: u64,
+    pub(crate) head: String,
+    pub(crate) base: String,
+    pub(crate) merge: String,
+    pub(crate) is_fork: bool,
+}
+
+impl Pull {
+    pub(crate) fn json(&self) -> Value {
+        let head_repository = if self.is_fork { "fork/shop" } else { REPOSITORY };
+        json!({
+            "number": self.number, "state": "open",
+            "head": {"sha": self.head, "ref": "topic", "repo": {"full_name": head_repository}},
+            "base": {"sha": self.base, "ref": "main", "repo": {"full_name": REPOSITORY}},
+        })
+    }
+}
+
+impl FakeGitHub {
+    /// Opens or updates a pull request from the branch `topic` to `main`, with its test merge.
+    pub(crate) fn pull_request(&self, origin: &Folder, number: u64) -> Pull {
+        let [head, base] = ["topic", "main"].map(|name| origin.git(&["rev-parse", name]));
+        let tree = origin.git(&["merge-tree", "--write-tree", &base, &head]);
+        let merge = origin.git(&["commit-tree", &tree, "-p", &base, "-p", &head, "-m", "Merge"]);
+        origin.git(&["update-ref", &format!("refs/pull/{number}/head"), &head]);
+        origin.git(&["update-ref", &format!("refs/pull/{number}/merge"), &merge]);
+        let pull = Pull { number, head, base, merge, is_fork: false };
+        self.state().pulls.insert(number, pull.clone());
+        pull
+    }
+}
+
+fn comment_body(comment: &Value) -> Result<Value, Answer> {
+    let body = comment["body"].as_str().unwrap_or_default();
+    require((1..=65_536).contains(&body.len()), "Body is too long (maximum is 65536 characters)").map(|()| body.into())
+}
+
+impl State {
+    pub(super) fn pull_requests(&mut self, call: &Call, token: &Token, path: &[&str]) -> Answered {
+        let access = if call.method == "GET" { "read" } else { "write" };
+        token.needs(&[&format!("pull_requests:{access}")])?;
+        if let ("PATCH", ["issues", "comments", id]) = (call.method.as_str(), path) {
+            let comment = found(self.comments.iter_mut().find(|comment| comment["id"].as_u64() == id.parse().ok()))?;
+            comment["body"] = comment_body(&call.json())?;
+            return answer(200, comment.clone());
+        }
+        let pull = found(path.get(1).and_then(|number| self.pulls.get(&number.parse().ok()?)).cloned())?;
+        let of_pull = |comments: &[Value]| comments.iter().filter(|it| it["pull"] == pull.number).cloned().collect();
+        match (call.method.as_str(), path) {
+            ("GET", ["pulls", _]) => answer(200, pull.json()),
+            ("GET", ["pulls", _, "files"]) => self.paged(call, self.files(&pull)),
+            ("GET", ["pulls", _, "comments"]) => self.paged(call, of_pull(&self.review_comments)),
+            ("GET", ["issues", _, "comments"]) => self.paged(call, of_pull(&self.comments)),
+            ("POST", ["pulls", _, "reviews"]) => self.review(&pull, token, &call.json()),
+            ("POST", ["issues", _, "comments"]) => {
+                let comment = json!({"id": self.next_id(), "pull": pull.number, "user": token.user(), "body": comment_body(&call.json())?});
+                self.comments.push(comment.clone());
+                answer(201, comment)
+            }
+            _ => found(None),
+        }
+    }
+
+    fn files(&self, pull: &Pull) -> Vec<Value> {
+        let range = format!("{}...{}", pull.base, pull.head);
+        let file = |name: &str| {
+            let patch = self.git(&["diff", &range, "--", name]);
+            json!({"filename": name, "patch": patch.find("@@").map(|at| &patch[at..])})
+        };
+        self.git(&["diff", "--name-only", "-z", &range]).split_terminator('\0').take(3000).map(file).collect()
+    }
+
+    /// All of it is refused if one comment is not within one hunk of the diff.
+    fn review(&mut self, pull: &Pull, token: &Token, review: &Value) -> Answered {
+        require(
+            review["commit_id"] == pull.head && review["event"] == "COMMENT" && review["body"].is_string(),
+            "Unprocessable Entity",
+        )?;
+        let (files, mut accepted) = (self.files(pull), Vec::new());
+        for comment in review["comments"].as_array().unwrap() {
+            let file = files
+                .iter()
+                .find(|file| file["filename"] == comment["path"])
+                .ok_or_else(|| refusal(422, "Path could not be resolved"))?;
+            let last = comment["line"].as_u64().unwrap();
+            let first = comment["start_line"].as_u64();
+            let covers = |header: &str| {
+                let added = header.split(' ').nth(2).unwrap();
+                let (start, count) = added.split_once(',').unwrap_or((added, "1"));
+                let start: u64 = start.parse().unwrap();
+                start <= first.unwrap_or(last) && last < start + count.parse::<u64>().unwrap()
+            };
+            require(first.is_none_or(|first| first < last), "Start line must precede the end line")?;
+            require(
+                file["patch"].as_str().unwrap().lines().filter(|line| line.starts_with("@@")).any(covers),
+                "Line could not be resolved",
+            )?;
+            let mut stored = comment.clone();
+            (stored["id"], stored["pull"], stored["user"], stored["body"]) =
+                (self.next_id().into(), pull.number.into(), token.user(), comment_body(comment)?);
+            accepted.push(stored);
+        }
+        self.review_comments.extend(accepted);
+        answer(200, json!({"id": self.next_id()}))
+    }
+}
