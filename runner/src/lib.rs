@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod daemon;
 mod git;
+mod isolation;
 mod output;
 mod process;
 mod server;

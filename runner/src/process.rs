@@ -1,7 +1,8 @@
 //! A command and all that it starts, as one thing to wait for and to kill.
 
+use std::ffi::OsString;
 use std::io;
-use std::process::ExitStatus;
+use std::process::{ExitStatus, Stdio};
 
 use tokio::process::{ChildStderr, ChildStdout, Command};
 
@@ -20,7 +21,6 @@ pub(crate) fn shell(script: &str) -> Command {
 #[cfg(unix)]
 mod platform {
     use std::os::unix::process::ExitStatusExt;
-    use std::process::Stdio;
     use std::time::Duration;
 
     use rustix::process::{Pid, Signal, kill_process_group};
@@ -39,13 +39,20 @@ mod platform {
     }
 
     impl ProcessGroup {
-        pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
+        /// `last_words` is a command to run if this process dies first.
+        pub(crate) fn spawn(mut command: Command, input: Stdio, last_words: &[OsString]) -> io::Result<Self> {
             let mut leader = Command::new("/bin/sh");
-            leader.args(["-c", "trap '' TERM INT HUP; read -r _; kill -s KILL 0"]).env_clear().current_dir("/");
+            leader
+                .args(["-c", "trap '' TERM INT HUP; read -r _; \"$@\"; kill -s KILL 0", "sh"])
+                .args(last_words)
+                .current_dir("/");
+            if last_words.is_empty() {
+                leader.env_clear();
+            }
             let leader =
                 leader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
             let id = leader.id().and_then(|id| Pid::from_raw(id as i32)).ok_or(io::ErrorKind::NotFound)?;
-            let child = command.stdin(Stdio::null()).process_group(id.as_raw_nonzero().get()).spawn()?;
+            let child = command.stdin(input).process_group(id.as_raw_nonzero().get()).spawn()?;
             Ok(Self { child, _leader: leader, id })
         }
 
@@ -57,8 +64,12 @@ mod platform {
             self.child.wait().await
         }
 
-        /// Asks the command to end, and gives it a moment.
-        pub(crate) async fn terminate(&mut self) {
+        pub(crate) fn command_id(&self) -> Option<u32> {
+            self.child.id()
+        }
+
+        /// Asks the command to end, gives it a moment, and kills the group.
+        pub(crate) async fn terminate(mut self) {
             let _ = kill_process_group(self.id, Signal::TERM);
             let _ = tokio::time::timeout(GRACE, self.child.wait()).await;
         }
@@ -88,8 +99,8 @@ mod platform {
     pub(crate) struct ProcessGroup(Box<dyn ChildWrapper>);
 
     impl ProcessGroup {
-        pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
-            command.stdin(std::process::Stdio::null());
+        pub(crate) fn spawn(mut command: Command, input: Stdio, _: &[OsString]) -> io::Result<Self> {
+            command.stdin(input);
             CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn().map(Self)
         }
 
@@ -101,7 +112,7 @@ mod platform {
             self.0.inner_mut().wait().await
         }
 
-        pub(crate) async fn terminate(&mut self) {
+        pub(crate) async fn terminate(mut self) {
             let _ = self.0.start_kill();
         }
     }

@@ -43,7 +43,8 @@ impl<'a> Act<'a> {
     fn run(&self, job: &WorkflowJob<'_>, inputs: serde_json::Value) -> Done {
         let step = json!({"id": "checkpost", "uses": "OWNER/checkpost@main", "with": inputs});
         let show = json!({"if": "always()", "run": "echo outputs: $OUTPUTS", "env": {"OUTPUTS": "${{ toJSON(steps.checkpost.outputs) }}"}});
-        let steps = json!([{"uses": "actions/checkout@v6"}, step, show]);
+        // act's own stand-in for actions/checkout leaves `.git` out.
+        let steps = json!([{"run": format!("cp -R {}. .", job.checkout.text_path(""))}, step, show]);
         let check = json!({"runs-on": "ubuntu-latest", "strategy": {"matrix": {"os": ["linux"]}}, "steps": steps});
         self.folder
             .write("workflow.yml", json!({"on": ["push", "pull_request"], "jobs": {"check": check}}).to_string());

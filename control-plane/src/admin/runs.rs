@@ -13,7 +13,7 @@ use crate::runs::{self};
 
 #[derive(Subcommand)]
 pub enum RunCommand {
-    /// Queue a trusted run for a daemon
+    /// Queue a run for a daemon
     Create {
         #[arg(value_name = "OWNER/NAME")]
         repository: RepositoryName,
@@ -32,6 +32,9 @@ pub enum RunCommand {
         /// Only a runner with this label may claim it; may be repeated
         #[arg(long = "label", value_name = "LABEL")]
         labels: Vec<Label>,
+        /// Run it in safe mode, as a fork's pull request is
+        #[arg(long)]
+        untrusted: bool,
     },
     /// List runs, newest first
     List {
@@ -50,10 +53,18 @@ impl RunCommand {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<Output> {
         let Context { app, tenant } = context;
         Ok(match self {
-            Self::Create { repository, commit, git_ref, base, suite, labels } => {
+            Self::Create { repository, commit, git_ref, base, suite, labels, untrusted } => {
                 let (repository, target) =
                     (context.repository(&repository).await?, Target { commit, git_ref, base, suite });
-                let run = runs::queue(app, &Operator, repository, target, Trust::Trusted, &labels).await?;
+                let run = runs::queue(
+                    app,
+                    &Operator,
+                    repository,
+                    target,
+                    if untrusted { Trust::Untrusted } else { Trust::Trusted },
+                    &labels,
+                )
+                .await?;
                 Output::sentence(view::line(app, &run).await?, format!("Queued the run {}.", run.id))
             }
             Self::List { repository, limit } => {
@@ -84,6 +95,9 @@ fn described(run: &RunDetail) -> anyhow::Result<String> {
         "run {}: {}\n{} at {}{on_ref}, suite {}\n",
         line.id, line.state, line.repository, target.commit, target.suite
     );
+    if let Some(what) = &run.waiting_for {
+        writeln!(text, "waiting for {what}")?;
+    }
     for attempt in &run.attempts {
         let state = attempt.ending.map_or(attempt.stage.to_string(), |ending| ending.to_string());
         let reason = attempt.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();

@@ -63,7 +63,7 @@ async fn claim(State(service): Shared, signed: Signed, body: Body) -> Result<Jso
     let mut changes = wakeups.subscribe(&signed.runner.row.tenant_id);
     let mut tx = signed.begin(app).await?;
     loop {
-        let granted = leases::claim(app, &tx, &signed.runner, &request.request_id, *lease).await?;
+        let granted = leases::claim(app, &tx, &signed.runner, &request, *lease).await?;
         tx.commit().await?;
         if let Some(granted) = granted {
             return Ok(Json(Claimed { lease: Some(granted.into_lease(app, public_url, *lease).await?) }));
@@ -73,7 +73,7 @@ async fn claim(State(service): Shared, signed: Signed, body: Body) -> Result<Jso
             if !matches!(changed, Some(Ok(Ok(())))) {
                 return Ok(Json(Claimed { lease: None }));
             }
-            if leases::any_eligible(app, &signed.runner).await? {
+            if leases::any_eligible(app, &signed.runner, &request).await? {
                 break;
             }
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use checkpost_protocol::{Label, Lease, Open, ServerUrl, Target, Trust};
+use checkpost_protocol::{Claim, Label, Lease, Open, ServerUrl, Target, Trust};
 use sea_orm::sea_query::{Expr, LockBehavior, LockType, Query};
 use sea_orm::*;
 
@@ -28,8 +28,8 @@ pub(crate) struct Granted {
     attempt: Attempt,
 }
 
-/// The oldest queued run in the runner's reach that asks for no label that it lacks.
-fn eligible(runner: &Runner) -> Select<run::Entity> {
+/// The oldest queued run in the runner's reach that asks for no label that it lacks, and for no safe mode that it lacks.
+fn eligible(runner: &Runner, claim: &Claim) -> Select<run::Entity> {
     let unmet = Query::select()
         .expr(Expr::val(1))
         .from(label::Entity)
@@ -41,25 +41,28 @@ fn eligible(runner: &Runner) -> Select<run::Entity> {
         .filter(run::Column::TenantId.eq(&runner.row.tenant_id))
         .apply_if(runner.repository_ids.as_ref(), |runs, ids| runs.filter(run::Column::RepositoryId.is_in(ids)))
         .filter(Expr::not_exists(unmet))
+        .filter(run::Column::Trusted.is_in([true, !claim.safe_mode]))
         .order_by_asc(run::Column::Id)
 }
 
 /// A look that takes no lock.
-pub(crate) async fn any_eligible(app: &App, runner: &Runner) -> Result<bool> {
-    Ok(eligible(runner).one(&app.store.reader).await?.is_some())
+pub(crate) async fn any_eligible(app: &App, runner: &Runner, claim: &Claim) -> Result<bool> {
+    Ok(eligible(runner, claim).one(&app.store.reader).await?.is_some())
 }
 
 pub(crate) async fn claim(
     app: &App,
     tx: &Tx,
     runner: &Runner,
-    request_id: &Label,
+    claim: &Claim,
     lease: Duration,
 ) -> Result<Option<Granted>> {
+    let request_id = &claim.request_id;
     if let Some(earlier) = granted_earlier(app, tx, runner, request_id).await? {
         return Ok(earlier.still_live(tx).ok());
     }
-    let next = eligible(runner).lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked).one(&**tx).await?;
+    let next =
+        eligible(runner, claim).lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked).one(&**tx).await?;
     let allowed =
         |run: &Run| access::authorize(&runner.principal(), Action::Report, &run.tenant_id, &run.repository_id).is_ok();
     let Some(run) = next.filter(allowed) else { return Ok(None) };
@@ -162,6 +165,7 @@ impl Granted {
                 run_url: public_url.join(&format!("/runs/{}", run.id)),
                 attempt: attempt.number.try_into()?,
                 repository: vault.repository.name.parse()?,
+                repository_id: vault.repository.id.parse()?,
                 git_url: vault.repository.git_url.as_deref().map(str::parse).transpose()?,
                 target,
                 trust: if run.trusted { Trust::Trusted } else { Trust::Untrusted },

@@ -48,6 +48,11 @@ pub(crate) async fn queue(
 /// Another run of the same commit, ref and suite gets the next re-run number.
 async fn create(tx: &Tx, who: &Principal, vault: &Vault, target: Target, origin: Origin, trust: Trust) -> Result<Run> {
     let target = Target { git_ref: target.git_ref.as_ref().map(GitRef::full), ..target };
+    let target = match (&target.base, trust) {
+        // Safe mode takes its configuration from the base.
+        (None, Trust::Untrusted) => Target { base: vault.repository.default_branch.parse().ok(), ..target },
+        _ => target,
+    };
     let parts = [target.commit.as_str(), target.git_ref.as_deref().unwrap_or_default(), &target.suite];
     let target_digest = vault.key.digest(&parts.map(str::as_bytes));
     let repository = &vault.repository;
@@ -108,6 +113,17 @@ pub(crate) async fn cancel(app: &App, who: &Principal, id: &str) -> Result<Run> 
     audit::record(&tx, &run.tenant_id, who, &run.id, Event::RunCancelled).await?;
     tx.commit().await?;
     Ok(run)
+}
+
+/// What a queued run needs, in words.
+fn waiting_for(run: &Run, labels: &[String]) -> Option<String> {
+    let labels = (!labels.is_empty()).then(|| format!(" with the labels {}", labels.join(", ")));
+    let safe_mode = if run.trusted {
+        ""
+    } else {
+        " that has safe mode (`checkpost daemon --container-image`), because the run is untrusted"
+    };
+    (run.state == State::Queued).then(|| format!("a daemon{}{safe_mode}", labels.unwrap_or_default()))
 }
 
 async fn lock(tx: &Tx, id: &str) -> Result<Run> {

@@ -42,6 +42,7 @@ pub(crate) struct RunDetail {
     #[serde(flatten)]
     pub(crate) line: RunLine,
     pub(crate) labels: Vec<String>,
+    pub(crate) waiting_for: Option<String>,
     pub(crate) baseline_run_id: Option<String>,
     pub(crate) attempts: Vec<AttemptLine>,
     pub(crate) transitions: Vec<TransitionLine>,
@@ -159,9 +160,11 @@ pub(crate) async fn detail(app: &App, who: &Principal, id: &str, findings: Findi
         at: timestamp(it.at_ms),
     });
     let labels = label::Entity::find().filter(label::Column::RunId.eq(id)).all(db).await?;
+    let labels: Vec<_> = labels.into_iter().map(|row| row.label).collect();
     Ok(RunDetail {
         line: line_in(&vault, &run)?,
-        labels: labels.into_iter().map(|row| row.label).collect(),
+        waiting_for: super::waiting_for(&run, &labels),
+        labels,
         baseline_run_id: run.baseline_run_id,
         attempts,
         transitions: transitions.collect(),

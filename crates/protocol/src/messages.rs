@@ -43,6 +43,9 @@ pub struct Claim {
     pub request_id: Label,
     #[serde(default)]
     pub wait_seconds: u64,
+    /// The runner can take untrusted runs.
+    #[serde(default)]
+    pub safe_mode: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -102,6 +105,8 @@ pub struct Lease {
     pub run_url: String,
     pub attempt: u32,
     pub repository: RepositoryName,
+    /// Never given to another repository, as a name may be.
+    pub repository_id: Label,
     pub git_url: Option<GitUrl>,
     #[serde(flatten)]
     pub target: Target,

@@ -11,8 +11,8 @@ use checkpost_redact::{Redactor, looks_secret};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::sync::CancellationToken;
 
-use super::Environment;
 use crate::config::Check;
+use crate::isolation::Cell;
 use crate::process::{self, ProcessGroup};
 
 /// The job's own credentials, which no tool needs in order to check code.
@@ -32,33 +32,34 @@ pub(super) struct Ran {
     pub(super) output: Option<[File; 2]>,
 }
 
-pub(super) async fn run(check: &Check, folder: &Path, environment: &Environment, cancelled: &CancellationToken) -> Ran {
-    let mut command = process::shell(&super::script::guarded(check));
-    command.current_dir(folder).stdout(Stdio::piped()).stderr(Stdio::piped());
-    match environment {
-        Environment::Only(variables) => drop(command.env_clear().envs(variables.iter().cloned())),
-        Environment::Inherited => {
-            let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-            let is_ours =
-                |name: &str| WITHHELD.contains(&name) || (name.starts_with("CHECKPOST_") && looks_secret(name));
-            for name in names.filter(|name| is_ours(name) && !check.pass_env.contains(name)) {
-                command.env_remove(name);
-            }
-        }
-    }
-    match supervise(command, check.timeout(), cancelled).await {
+pub(super) async fn run(check: &Check, folder: &Path, cell: Option<&Cell>, cancelled: &CancellationToken) -> Ran {
+    match supervise(check, folder, cell, cancelled).await {
         Ok((ending, output)) => Ran { ending, output: Some(output) },
         Err(error) => Ran { ending: Ending::NotStarted(error.to_string()), output: None },
     }
 }
 
+/// With this process's environment, less its credentials, unless the check's `pass_env` names them.
+fn start_here(check: &Check, script: &str, folder: &Path) -> io::Result<ProcessGroup> {
+    let mut command = process::shell(script);
+    command.current_dir(folder).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let is_ours = |name: &str| WITHHELD.contains(&name) || (name.starts_with("CHECKPOST_") && looks_secret(name));
+    for name in names.filter(|name| is_ours(name) && !check.pass_env.contains(name)) {
+        command.env_remove(name);
+    }
+    ProcessGroup::spawn(command, Stdio::null(), &[])
+}
+
 async fn supervise(
-    command: tokio::process::Command,
-    timeout: Duration,
+    check: &Check,
+    folder: &Path,
+    cell: Option<&Cell>,
     cancelled: &CancellationToken,
 ) -> io::Result<(Ending, [File; 2])> {
     let [mut stdout_file, mut stderr_file] = [tempfile::tempfile()?, tempfile::tempfile()?];
-    let mut group = ProcessGroup::spawn(command)?;
+    let (script, timeout) = (super::script::guarded(check), check.timeout());
+    let mut group = cell.map_or_else(|| start_here(check, &script, folder), |cell| cell.start(&script, folder))?;
     let (stdout, stderr) = group.take_output();
     let ended = CancellationToken::new();
     let waiting = async {
@@ -70,14 +71,20 @@ async fn supervise(
             () = tokio::time::sleep(timeout) => Ok(Ending::TimedOut(timeout)),
             () = cancelled.cancelled() => Ok(Ending::Cancelled),
         };
-        group.terminate().await;
-        drop(group);
+        let stopped = match cell {
+            Some(cell) => cell.stop(group).await,
+            None => {
+                group.terminate().await;
+                Ok(())
+            }
+        };
         ended.cancel();
-        ending
+        stopped.and(ending)
     };
-    let (ending, (), ()) =
-        tokio::try_join!(waiting, spool(stdout, &mut stdout_file, &ended), spool(stderr, &mut stderr_file, &ended))?;
-    Ok((ending, [stdout_file, stderr_file]))
+    // A full disk must not cut short the stopping of the command.
+    let (ending, out, err) =
+        tokio::join!(waiting, spool(stdout, &mut stdout_file, &ended), spool(stderr, &mut stderr_file, &ended));
+    Ok((out.and(err).and(ending)?, [stdout_file, stderr_file]))
 }
 
 async fn spool(pipe: Option<impl AsyncRead + Unpin>, file: &mut File, ended: &CancellationToken) -> io::Result<()> {

@@ -8,6 +8,8 @@ use std::time::SystemTime;
 use super::SCRATCH_FOLDER;
 use crate::config::{self, Check, Glob};
 
+const OUTSIDE: &str = "leads out of the checkout, through a link or `..`: write it inside";
+
 /// The files below `folder` that match, in order. The walk follows no link.
 pub(crate) fn matching(folder: &Path, Glob(glob): &Glob) -> Vec<PathBuf> {
     let literal = folder.join(glob);
@@ -29,7 +31,7 @@ pub(crate) fn matching(folder: &Path, Glob(glob): &Glob) -> Vec<PathBuf> {
 pub(crate) fn open_inside(root: &Path, path: &Path) -> Result<(File, Metadata), String> {
     let real = dunce::canonicalize(path).map_err(|error| format!("cannot be read: {error}"))?;
     if !real.starts_with(root) {
-        return Err("leads out of the checkout, through a link or `..`: write it inside".into());
+        return Err(OUTSIDE.into());
     }
     let metadata = fs::metadata(&real).ok().filter(Metadata::is_file).ok_or("is not a regular file")?;
     Ok((File::open(&real).map_err(|error| format!("cannot be read: {error}"))?, metadata))
@@ -84,7 +86,16 @@ impl Watched {
     }
 
     pub(super) fn paths(&self, glob: &Glob) -> Result<Vec<PathBuf>, String> {
-        Some(matching(&self.folder, glob)).filter(|paths| !paths.is_empty()).ok_or_else(|| {
+        let paths = matching(&self.folder, glob);
+        // By the glob, because even the name of a file out there is not the job's to learn.
+        if paths
+            .iter()
+            .filter_map(|path| dunce::canonicalize(path.parent()?).ok())
+            .any(|it| !it.starts_with(&self.root))
+        {
+            return Err(format!("`{}` {OUTSIDE}", glob.0));
+        }
+        Some(paths).filter(|paths| !paths.is_empty()).ok_or_else(|| {
             format!("no file matches `{}`: check that the command writes it, relative to the check's `dir`", glob.0)
         })
     }

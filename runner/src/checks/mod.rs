@@ -8,11 +8,11 @@ mod reading;
 mod script;
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use checkpost_findings::{CheckOutcome, Collector, Ending, Judge, Status};
+use tokio::sync::Barrier;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +22,7 @@ pub(crate) use self::progress::Progress;
 pub(crate) use self::project::{Comparison, Project};
 pub(crate) use self::reading::{ExistingReport, judge_existing};
 use crate::config::{Check, Reading};
+use crate::isolation::Cell;
 
 /// Reports may go here: it is made before a check starts, and git ignores it.
 pub(crate) const SCRATCH_FOLDER: &str = ".checkpost";
@@ -29,17 +30,11 @@ pub(crate) const SCRATCH_FOLDER: &str = ".checkpost";
 pub(crate) struct Execution {
     pub(crate) project: Project,
     pub(crate) judge: Judge,
-    pub(crate) environment: Environment,
+    /// Where a daemon's job runs. Without one, commands run as this process does.
+    pub(crate) cell: Option<Cell>,
     pub(crate) progress: Progress,
     pub(crate) most_at_once: usize,
     pub(crate) cancelled: CancellationToken,
-}
-
-pub(crate) enum Environment {
-    /// This process's own, less its credentials, unless a check's `pass_env` names them.
-    Inherited,
-    /// These and no others, whatever the repository asks for.
-    Only(Vec<(OsString, OsString)>),
 }
 
 /// Checks mostly wait, for a lock, a compiler or the network, so there may be more than there are cores.
@@ -55,10 +50,16 @@ impl Execution {
         let (mut running, mut statuses, mut outcomes) = (JoinSet::new(), HashMap::new(), Vec::new());
         loop {
             let is_ready = |index: &mut usize| checks[*index].needs().all(|need| statuses.contains_key(need));
-            for index in waiting.extract_if(.., is_ready).take(self.most_at_once - running.len()) {
+            // A confined job could swap a file for a link while it is being opened. So its checks go in waves, and its
+            // files are touched only while none of its processes exists.
+            let in_waves = self.cell.as_ref().is_some_and(Cell::is_confined);
+            let room = if in_waves && !running.is_empty() { 0 } else { self.most_at_once - running.len() };
+            let ready: Vec<_> = waiting.extract_if(.., is_ready).take(room).collect();
+            let wave = Arc::new(Barrier::new(if in_waves { ready.len() } else { 1 }));
+            for index in ready {
                 let unmet = checks[index].needs().find(|need| statuses[need] != Status::Pass).map(String::from);
-                let execution = Arc::clone(self);
-                running.spawn(async move { (index, execution.run_check(index, unmet).await) });
+                let (execution, wave) = (Arc::clone(self), Arc::clone(&wave));
+                running.spawn(async move { (index, execution.run_check(index, unmet, &wave).await) });
             }
             let Some(joined) = running.join_next().await else { break };
             let (index, outcome) = joined.expect("a check's task does not panic");
@@ -69,25 +70,28 @@ impl Execution {
         outcomes.into_iter().map(|(_, outcome)| outcome).collect()
     }
 
-    async fn run_check(self: Arc<Self>, index: usize, unmet: Option<String>) -> CheckOutcome {
+    async fn run_check(self: Arc<Self>, index: usize, unmet: Option<String>, wave: &Barrier) -> CheckOutcome {
         let check = &self.project.config.checks[index];
         let started = match unmet {
             Some(needs) => Err(Ending::Skipped { needs }),
             None if self.cancelled.is_cancelled() => Err(Ending::Cancelled),
             None => self.project.folder_of(check).map_err(Ending::NotStarted),
         };
-        let folder = match started {
-            Ok(folder) => folder,
+        let started = started.map(|folder| (Watched::before(&self.project.root, &folder, check), folder));
+        wave.wait().await;
+        let (watched, folder) = match started {
+            Ok(started) => started,
             Err(ending) => {
+                wave.wait().await;
                 return self.judged(check, &ending, Duration::ZERO, self.judge.collector(""));
             }
         };
 
         let _spinner = self.progress.started(check.id());
-        let watched = Watched::before(&self.project.root, &folder, check);
         let start = Instant::now();
-        let mut ran = command::run(check, &folder, &self.environment, &self.cancelled).await;
+        let mut ran = command::run(check, &folder, self.cell.as_ref(), &self.cancelled).await;
         let duration = start.elapsed();
+        wave.wait().await;
         let execution = Arc::clone(&self);
         let judging = tokio::task::spawn_blocking(move || {
             let Self { project, judge, .. } = &*execution;

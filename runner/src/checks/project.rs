@@ -15,6 +15,8 @@ pub(crate) struct Project {
     pub(crate) root: PathBuf,
     pub(crate) folder: PathBuf,
     pub(crate) config: Config,
+    /// The commit's own configuration, if `config` is the base branch's.
+    pub(crate) proposed_config: Option<Config>,
     pub(crate) git: Option<Git>,
     /// As it was before any check could change the tree.
     pub(crate) commit: Option<Commit>,
@@ -45,7 +47,17 @@ impl Project {
         let notices =
             with_artifacts.map(|it| format!("{}: this version does not upload `artifacts`", it.id())).collect();
         let reports = ExistingReport::matching(&root, &folder, reports)?;
-        let mut project = Self { root, folder, config, git, commit: None, notices, reports, lines_at_head: None };
+        let mut project = Self {
+            root,
+            folder,
+            config,
+            proposed_config: None,
+            git,
+            commit: None,
+            notices,
+            reports,
+            lines_at_head: None,
+        };
         if let Some(git) = &project.git {
             let reports: Vec<_> = project.reports.iter().map(|report| project.relative(&report.path)).collect();
             project.commit = git.head(&reports).await;
@@ -117,7 +129,7 @@ impl Project {
         let path = self.relative(&self.folder.join(config::FILE_NAME));
         let earlier =
             Config::decode(Path::new(&path), &git.file_at(&git.merge_base(base).await.ok()?, &path).await?).ok()?;
-        let changes = self.config.loosened_since(&earlier).into_iter();
+        let changes = self.proposed_config.as_ref().unwrap_or(&self.config).loosened_since(&earlier).into_iter();
         self.notices.extend(changes.map(|change| format!("this change loosens the gate: it {change}")));
         Some(())
     }

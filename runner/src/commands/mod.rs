@@ -59,8 +59,8 @@ enum Command {
     /// Claim runs from the server, and carry them out
     Daemon {
         #[command(flatten)]
-        options: daemon::Options,
-        #[command(flatten)]
+        options: Box<daemon::Options>,
+        #[command(flatten, next_help_heading = "Identity")]
         identity: IdentityOptions,
     },
     /// Print a JSON Schema
@@ -132,7 +132,7 @@ fn run(command: Command) -> anyhow::Result<Decision> {
         }
         Command::Daemon { options, identity } => {
             start_logging();
-            block_on(daemon::run(options, identity.client()?))?;
+            block_on(daemon::run(*options, identity.client()?))?;
         }
         Command::Schema { document } => say(&serde_json::to_string_pretty(&match document {
             Document::Config => schemars::schema_for!(Config),

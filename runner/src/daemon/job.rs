@@ -1,6 +1,5 @@
 //! One attempt, from its lease to its result.
 
-use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,22 +9,12 @@ use checkpost_protocol::{Label, RunnerEvent, Stage, Trust, routes};
 use checkpost_redact::Redactor;
 use tokio_util::sync::CancellationToken;
 
-use super::workspace::Workspace;
 use super::{Daemon, source};
-use crate::checks::{self, Comparison, Environment, Execution, Progress, Project};
+use crate::checks::{self, Comparison, Execution, Progress, Project};
 use crate::config::{self, Config, Mistake};
+use crate::isolation::Workspace;
 use crate::output::explained;
 use crate::server::{HeldLease, Patience};
-
-/// What builds need in order to find their tools and reach their registries.
-#[rustfmt::skip]
-const ALLOWED_VARIABLES: &[&str] = &[
-    "PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ",
-    "CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOROOT", "JAVA_HOME", "PYENV_ROOT", "DOTNET_ROOT",
-    "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
-    "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
-    "SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE",
-];
 
 /// Why an attempt has no result, in words that may be uploaded.
 type GivenUp = &'static str;
@@ -70,17 +59,28 @@ impl Daemon {
         workspace: &Workspace,
         cancelled: &CancellationToken,
     ) -> Result<RunResult, GivenUp> {
-        if held.lease.trust != Trust::Trusted {
-            return Err("this runner cannot isolate an untrusted run");
-        }
+        let cell = self.isolation.cell(&held.lease, workspace).map_err(|error| {
+            tracing::error!("run {}: {error:#}", held.lease.run_id);
+            "the runner could not isolate the job"
+        })?;
         held.enter(Stage::PreparingSource);
         let folder = workspace.source();
-        let fetching = source::check_out(&held.lease, self.options.mirror_root.as_deref(), &folder);
-        cancelled.run_until_cancelled(fetching).await.ok_or("stopped")?.map_err(|error| {
+        let fetching = async {
+            source::check_out(&held.lease, self.options.mirror_root.as_deref(), &folder).await?;
+            match held.lease.trust {
+                Trust::Trusted => Ok(None),
+                Trust::Untrusted => source::base_config(&held.lease, &folder).await.map(Some),
+            }
+        };
+        let base_config = cancelled.run_until_cancelled(fetching).await.ok_or("stopped")?.map_err(|error| {
             tracing::error!("run {}: {}", held.lease.run_id, &*explained(&error));
             "the commit could not be fetched: the runner's log has git's message"
         })?;
-        let config = match read_config(&folder) {
+        let (config, proposed_config) = match base_config {
+            None => (read_config(&folder), None),
+            Some(base) => (parse_base_config(base), Some(read_config(&folder).unwrap_or_default())),
+        };
+        let config = match config {
             Ok(config) => config,
             Err(reason) => return Ok(RunResult::error(Redactor::without_secrets().text(&reason))),
         };
@@ -90,25 +90,24 @@ impl Daemon {
         let base = held.lease.target.base.as_ref().map(ToString::to_string);
         let comparison = Comparison { base, baseline: held.lease.baseline.take(), ..Comparison::default() };
         let mut project = Project::open(&folder, config, &[]).await.map_err(|_| "the workspace could not be read")?;
+        if proposed_config.is_some() {
+            project
+                .notices
+                .push("this run is in safe mode: no network, no secrets, and the base branch's checkpost.toml".into());
+        }
+        project.proposed_config = proposed_config;
         let judge = cancelled.run_until_cancelled(project.judge(&secrets, comparison)).await.ok_or("stopped")?;
         held.enter(Stage::Running);
         let execution = Arc::new(Execution {
             project,
             judge,
-            environment: self.environment(workspace),
+            most_at_once: cell.most_at_once().unwrap_or_else(checks::default_parallelism),
+            cell: Some(cell),
             progress: Progress::Silent,
-            most_at_once: checks::default_parallelism(),
             cancelled: cancelled.clone(),
         });
         let checks = execution.run_checks().await;
         Ok(execution.project.conclude(&execution.judge, checks).outgoing().into_owned())
-    }
-
-    fn environment(&self, workspace: &Workspace) -> Environment {
-        let names = ALLOWED_VARIABLES.iter().copied().chain(self.options.pass_env.iter().map(String::as_str));
-        let passed = names.filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
-        let temporary = ["TMPDIR", "TEMP", "TMP"].map(|name| (name.into(), workspace.temporary().into()));
-        Environment::Only(passed.chain(temporary).chain([(OsString::from("CI"), "true".into())]).collect())
     }
 
     async fn dispose(&self, workspace: Workspace, held: &HeldLease) {
@@ -146,6 +145,13 @@ impl Daemon {
         tracing::info!("run {run}: reported {}", result.decision);
         Ok(())
     }
+}
+
+fn parse_base_config(bytes: Option<Vec<u8>>) -> Result<Config, String> {
+    let bytes = bytes
+        .ok_or_else(|| format!("the base branch has no {}, and an untrusted run uses no other", config::FILE_NAME))?;
+    Config::decode(Path::new(config::FILE_NAME), &bytes)
+        .map_err(|mistake| format!("the base branch's {}", mistake.summary()))
 }
 
 fn read_config(folder: &Path) -> Result<Config, String> {

@@ -2,7 +2,6 @@
 
 mod job;
 mod source;
-mod workspace;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -14,7 +13,7 @@ use checkpost_protocol::{Claim, Claimed, LONGEST_WAIT_SECONDS, Lease, routes};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use self::workspace::WorkFolder;
+use crate::isolation::{self, Isolation, WorkFolder};
 use crate::server::{self, Client, HeldLease, Patience};
 use crate::signals::Signals;
 
@@ -37,18 +36,18 @@ pub(crate) struct Options {
     /// Fetch from DIR/OWNER/NAME.git or DIR/OWNER/NAME, and from nowhere else
     #[arg(long, env = "CHECKPOST_MIRROR_ROOT", value_name = "DIR")]
     mirror_root: Option<PathBuf>,
-    /// Give jobs this variable of the daemon's too
-    #[arg(long, env = "CHECKPOST_PASS_ENV", value_delimiter = ',', value_name = "NAME")]
-    pass_env: Vec<String>,
     /// Claim nothing while the work folder's disk has less than this free
     #[arg(long, env = "CHECKPOST_MIN_FREE_MIB", default_value_t = 1024, value_name = "MIB")]
     min_free_mib: u64,
+    #[command(flatten)]
+    isolation: isolation::Options,
 }
 
 struct Daemon {
     options: Options,
     client: Client,
     work: WorkFolder,
+    isolation: Isolation,
     /// Claim nothing more.
     draining: CancellationToken,
     /// Stop the running jobs, and give them back.
@@ -65,8 +64,10 @@ pub(crate) async fn run(mut options: Options, client: Client) -> anyhow::Result<
         *root =
             dunce::canonicalize(&root).with_context(|| format!("cannot open the mirror root {}", root.display()))?;
     }
+    let private = client.identity_folder().into_iter().chain(options.mirror_root.clone()).collect();
+    let isolation = Isolation::prepare(&options.isolation, &work, private).await?;
     let (draining, stopping) = Default::default();
-    let daemon = Arc::new(Daemon { options, client, work, draining, stopping });
+    let daemon = Arc::new(Daemon { options, client, work, isolation, draining, stopping });
 
     tracing::info!("waiting for runs from {}", daemon.client.server());
     let mut slots = JoinSet::new();
@@ -97,8 +98,10 @@ pub(crate) async fn run(mut options: Options, client: Client) -> anyhow::Result<
 impl Daemon {
     async fn work_one_at_a_time(self: Arc<Self>, clears_leftovers: bool) -> anyhow::Result<()> {
         if clears_leftovers {
-            for failure in self.work.clear_leftovers() {
-                self.draining.run_until_cancelled(self.report_failed_cleanup(&failure, None)).await;
+            for workspace in self.work.leftovers() {
+                if let Err(failure) = self.isolation.clear(workspace).await {
+                    self.draining.run_until_cancelled(self.report_failed_cleanup(&failure, None)).await;
+                }
             }
         }
         while let Some(claimed) = self.draining.run_until_cancelled(self.claim()).await {
@@ -122,7 +125,11 @@ impl Daemon {
             tracing::warn!("not claiming: {shortage}");
             tokio::time::sleep(DISK_RECHECK).await;
         }
-        let claim = Claim { request_id: server::request_id(), wait_seconds: LONGEST_WAIT_SECONDS };
+        let claim = Claim {
+            request_id: server::request_id(),
+            wait_seconds: LONGEST_WAIT_SECONDS,
+            safe_mode: self.isolation.has_safe_mode(),
+        };
         Ok(self.client.call::<Claimed>(routes::CLAIM, &claim, Patience::Endless).await?.lease)
     }
 }

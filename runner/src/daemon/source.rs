@@ -4,8 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use checkpost_findings::limits;
-use checkpost_protocol::Lease;
+use checkpost_protocol::{Lease, Trust};
 
+use crate::config;
 use crate::git::Git;
 
 pub(super) async fn check_out(lease: &Lease, mirror_root: Option<&Path>, folder: &Path) -> anyhow::Result<()> {
@@ -35,7 +36,19 @@ pub(super) async fn check_out(lease: &Lease, mirror_root: Option<&Path>, folder:
             return Err(refusal);
         }
     }
+    if lease.trust == Trust::Untrusted {
+        // Its attributes could otherwise start this machine's filters, such as Git LFS, outside the container.
+        std::fs::create_dir_all(folder.join(".git/info"))?;
+        std::fs::write(folder.join(".git/info/attributes"), "* -filter\n")?;
+    }
     git.run(&["checkout", "--quiet", "--force", "--detach", commit]).await?;
     ensure!(git.resolve("HEAD").await.as_deref() == Some(commit), "{commit} is not a commit");
     Ok(())
+}
+
+/// The configuration at the tip of the base branch, if it has one.
+pub(super) async fn base_config(lease: &Lease, folder: &Path) -> anyhow::Result<Option<Vec<u8>>> {
+    let (git, base) = (Git::at(folder), lease.target.base.as_ref().context("the run has no base")?);
+    git.run(&["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--depth=1", "origin", &base.full()]).await?;
+    Ok(git.file_at("FETCH_HEAD", config::FILE_NAME).await)
 }

@@ -58,7 +58,7 @@ impl Git {
             command.env_remove(name);
         }
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut group = ProcessGroup::spawn(command).context("cannot run git: install it")?;
+        let mut group = ProcessGroup::spawn(command, Stdio::null(), &[]).context("cannot run git: install it")?;
         let (Some(mut stdout), Some(mut stderr)) = group.take_output() else { bail!("git has no output") };
         let (mut output, mut complaints) = (Vec::new(), Vec::new());
         // Dropping the group ends any helper that git left holding the pipes.

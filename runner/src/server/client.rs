@@ -113,6 +113,10 @@ impl Client {
         Ok(Self { http: connection.http_client()?, server, key: Arc::new(SecretKey::generate().into()), folder: None })
     }
 
+    pub(crate) fn identity_folder(&self) -> Option<PathBuf> {
+        self.folder.clone().map(|folder| folder.0)
+    }
+
     pub(crate) fn http(&self) -> &reqwest::Client {
         &self.http
     }

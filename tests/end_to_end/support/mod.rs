@@ -1,6 +1,7 @@
 pub(crate) mod database;
 mod folder;
 pub(crate) mod github;
+pub(crate) mod podman;
 pub(crate) mod proxy;
 mod raw_runner;
 mod workflow_job;
@@ -69,7 +70,7 @@ impl Done {
 /// Waits for something that another process does.
 #[track_caller]
 pub(crate) fn until<T>(what: &str, mut happened: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(180);
+    let deadline = Instant::now() + Duration::from_secs(120);
     loop {
         if let Some(value) = happened() {
             return value;
@@ -122,6 +123,10 @@ impl Background {
         })
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
@@ -139,6 +144,11 @@ impl Drop for Background {
             eprintln!("--- a background process said:\n{}", self.log());
         }
     }
+}
+
+/// The command line of each process on the machine.
+pub(crate) fn all_arguments() -> String {
+    String::from_utf8_lossy(&command("ps").args(["-eww", "-o", "args="]).output().unwrap().stdout).into()
 }
 
 /// A zombie that nobody has collected yet is gone too.

@@ -106,14 +106,50 @@ impl World {
         file
     }
 
-    /// `checkpost`, as the runner `name`.
+    /// `checkpost`, as the runner `name`. Its jobs are not confined, so that they can talk to the test through files.
     pub(crate) fn runner(&self, name: &str, arguments: &[&str]) -> Command {
         let mut command = self.origin.checkpost(arguments);
         command
             .env("CHECKPOST_IDENTITY_DIR", self.scratch.path(name))
             .env("CHECKPOST_WORK_DIR", self.scratch.path("work"));
         command.env("CHECKPOST_REPOSITORY", REPOSITORY).env("CHECKPOST_MIN_FREE_MIB", "1");
+        command.env("CHECKPOST_CACHE_DIR", self.scratch.path("cache")).env("CHECKPOST_NO_SANDBOX", "true");
         command
+    }
+
+    /// A daemon with its default isolation.
+    pub(crate) fn confining_daemon(&self, name: &str, arguments: &[&str]) -> Command {
+        let mut command = self.runner(name, &["daemon"]);
+        command.args(arguments).env_remove("CHECKPOST_NO_SANDBOX");
+        command
+    }
+
+    /// Commits one check for each id and script, and queues that. A check passes if its script does.
+    pub(crate) fn queue_scripts(&self, scripts: &[(&str, &str)], arguments: &[&str]) -> String {
+        let check = |(id, run): &(&str, &str)| {
+            format!("[[check]]\nid = '{id}'\nformat = 'exit-code'\nrun = {}\n", Value::from(*run))
+        };
+        self.queue(
+            &self.origin.write("checkpost.toml", scripts.iter().map(check).collect::<String>()).commit(),
+            arguments,
+        )
+    }
+
+    /// The ids of a completed run's checks that passed.
+    #[track_caller]
+    pub(crate) fn passed(&self, id: &str) -> Vec<String> {
+        let run = self.await_state(id, "completed");
+        let checks = run["result"]["checks"].as_array().unwrap_or_else(|| panic!("{run}")).iter();
+        checks.filter(|check| check["status"] == "pass").map(|check| check["id"].as_str().unwrap().into()).collect()
+    }
+
+    /// The source folder of the job that has written the file `started` into it.
+    pub(crate) fn await_started_job(&self) -> std::path::PathBuf {
+        until("a job to start", || {
+            let folders =
+                std::fs::read_dir(self.scratch.path("work")).ok()?.map(|it| it.unwrap().path().join("source"));
+            folders.into_iter().find(|folder| folder.join("started").exists())
+        })
     }
 
     pub(crate) fn try_enroll(&self, name: &str, token_file: &str) -> Done {

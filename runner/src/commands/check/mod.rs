@@ -13,7 +13,7 @@ use self::upload::UploadOptions;
 pub(super) use self::upload::{TargetOptions, Uploader};
 use super::filters::optional_config;
 use crate::actions::{Job, Level, Step};
-use crate::checks::{self, Comparison, Environment, Execution, Progress, Project};
+use crate::checks::{self, Comparison, Execution, Progress, Project};
 use crate::config::{self, Config, Glob};
 use crate::output::{OutputFile, OutputFormat, explained};
 use crate::server::Patience;
@@ -142,7 +142,7 @@ pub(super) async fn check(
     let execution = Arc::new(Execution {
         project,
         judge,
-        environment: Environment::Inherited,
+        cell: None,
         progress: Progress::for_stderr(),
         most_at_once: options.jobs.map_or_else(checks::default_parallelism, usize::from),
         cancelled,

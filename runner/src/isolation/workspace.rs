@@ -9,14 +9,14 @@ use checkpost_protocol::random_hex;
 
 const PREFIX: &str = "job-";
 
-pub(super) struct WorkFolder(PathBuf);
+pub(crate) struct WorkFolder(PathBuf);
 
-pub(super) struct Workspace {
+pub(crate) struct Workspace {
     path: PathBuf,
     _lock: File,
 }
 
-fn create_private(path: &Path) -> io::Result<()> {
+pub(super) fn create_private(path: &Path) -> io::Result<()> {
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -24,29 +24,32 @@ fn create_private(path: &Path) -> io::Result<()> {
 }
 
 impl WorkFolder {
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
         create_private(path)?;
         dunce::canonicalize(path).map(Self)
     }
 
-    pub(super) fn free_mib(&self) -> io::Result<u64> {
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn free_mib(&self) -> io::Result<u64> {
         Ok(fs4::available_space(&self.0)? >> 20)
     }
 
-    pub(super) fn create(&self) -> io::Result<Workspace> {
+    pub(crate) fn create(&self) -> io::Result<Workspace> {
         let workspace = Workspace::lock(self.0.join(format!("{PREFIX}{}", random_hex::<8>())))?;
         create_private(&workspace.source())?;
         create_private(&workspace.temporary())?;
         Ok(workspace)
     }
 
-    /// Removes the workspaces that no running daemon holds, and returns the failures.
-    pub(super) fn clear_leftovers(&self) -> Vec<io::Error> {
+    /// The workspaces that no running daemon holds.
+    pub(crate) fn leftovers(&self) -> Vec<Workspace> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let ours =
             entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX) && entry.path().is_dir());
-        let abandoned = ours.filter_map(|entry| Workspace::lock(entry.path()).ok());
-        abandoned.filter_map(|workspace| workspace.remove().err()).collect()
+        ours.filter_map(|entry| Workspace::lock(entry.path()).ok()).collect()
     }
 }
 
@@ -57,15 +60,19 @@ impl Workspace {
         Ok(Self { path, _lock: lock })
     }
 
-    pub(super) fn source(&self) -> PathBuf {
+    pub(super) fn container_name(&self) -> String {
+        format!("checkpost-{}", self.path.file_name().unwrap_or_default().display())
+    }
+
+    pub(crate) fn source(&self) -> PathBuf {
         self.path.join("source")
     }
 
-    pub(super) fn temporary(&self) -> PathBuf {
+    pub(crate) fn temporary(&self) -> PathBuf {
         self.path.join("tmp")
     }
 
-    pub(super) fn keep(self) -> io::Result<PathBuf> {
+    pub(crate) fn keep(self) -> io::Result<PathBuf> {
         let kept = self
             .path
             .with_file_name(self.path.file_name().unwrap_or_default().to_string_lossy().replace(PREFIX, "kept-"));
@@ -74,7 +81,7 @@ impl Workspace {
         Ok(kept)
     }
 
-    pub(super) fn remove(self) -> io::Result<()> {
+    pub(crate) fn remove(self) -> io::Result<()> {
         let removed = fs::remove_dir_all(&self.path).or_else(|_| {
             make_writable(&self.path);
             fs::remove_dir_all(&self.path)

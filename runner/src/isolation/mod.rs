@@ -1,0 +1,240 @@
+//! Where a daemon's jobs run: in a sandbox on the host, or in containers. See `docs/isolation.md`.
+
+mod container;
+mod sandbox;
+mod visible;
+mod workspace;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use checkpost_protocol::{Lease, Trust};
+use tokio::io::AsyncReadExt;
+
+use self::container::{Container, Engine};
+use self::sandbox::Sandbox;
+pub(crate) use self::workspace::{WorkFolder, Workspace};
+use crate::process::{self, ProcessGroup};
+
+/// What builds need in order to find their tools on the host.
+#[rustfmt::skip]
+const HOST_VARIABLES: &[&str] = &[
+    "PATH", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ",
+    "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "JAVA_HOME", "PYENV_ROOT", "DOTNET_ROOT",
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
+];
+/// In a sandbox, the repository's cache stands in for these.
+const HOME_VARIABLES: &[&str] = &["HOME", "CARGO_HOME", "GOPATH", "SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE"];
+const PROXY_VARIABLES: &[&str] = &["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
+
+#[derive(Clone, clap::Args)]
+#[group(id = "isolation")]
+#[command(next_help_heading = "Isolation")]
+pub(crate) struct Options {
+    /// Give trusted jobs this variable of the daemon's too
+    #[arg(long, env = "CHECKPOST_PASS_ENV", value_delimiter = ',', value_name = "NAME")]
+    pass_env: Vec<String>,
+    /// Let jobs on the host read this file or folder too
+    #[arg(long, env = "CHECKPOST_ALLOW_READ", value_delimiter = ',', value_name = "PATH")]
+    allow_read: Vec<PathBuf>,
+    /// Where each repository's jobs have their home folder [default: checkpost/cache in the user's cache folder]
+    #[arg(long, env = "CHECKPOST_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// Run trusted jobs unconfined: they can then read this runner's key and credentials
+    #[arg(long, env = "CHECKPOST_NO_SANDBOX", value_parser = clap::builder::BoolishValueParser::new())]
+    no_sandbox: bool,
+    /// Run trusted jobs in containers too
+    #[arg(long, env = "CHECKPOST_REQUIRE_CONTAINERS", value_parser = clap::builder::BoolishValueParser::new())]
+    require_containers: bool,
+    #[command(flatten)]
+    container: container::Options,
+}
+
+/// What this machine has been seen to be able to do.
+pub(crate) struct Isolation {
+    pass_env: Vec<String>,
+    caches: PathBuf,
+    engine: Option<Arc<Engine>>,
+    for_trusted: Method,
+}
+
+enum Method {
+    Unconfined,
+    Sandbox(Arc<Sandbox>),
+    Container(Arc<Engine>),
+}
+
+/// The place of one job.
+pub(crate) struct Cell {
+    wall: Wall,
+    /// The job's whole environment, whatever its repository asks for.
+    variables: Vec<(String, String)>,
+    writable: Vec<PathBuf>,
+}
+
+enum Wall {
+    None,
+    Sandbox(Arc<Sandbox>),
+    Container(Container),
+}
+
+fn own_variables<'a>(names: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = (String, String)> {
+    names.into_iter().filter_map(|name| Some((name.into(), std::env::var(name).ok()?)))
+}
+
+impl Isolation {
+    /// Tries each method that jobs will need. No job sees the folders in `private`.
+    pub(crate) async fn prepare(
+        options: &Options,
+        work: &WorkFolder,
+        mut private: Vec<PathBuf>,
+    ) -> anyhow::Result<Self> {
+        let default_caches = || dirs::cache_dir().map(|cache| cache.join("checkpost/cache"));
+        let caches =
+            options.cache_dir.clone().or_else(default_caches).context("there is no home folder: give --cache-dir")?;
+        let caches = workspace::create_private(&caches).and_then(|()| dunce::canonicalize(&caches));
+        let caches = caches.context("cannot use the cache folder: give another --cache-dir")?;
+        if let Some(missing) = options.allow_read.iter().find(|path| !path.exists()) {
+            anyhow::bail!("--allow-read names {}, which does not exist", missing.display());
+        }
+        private.extend([caches.clone(), work.path().to_owned()]);
+
+        let engine = Engine::new(&options.container).map(Arc::new);
+        let for_trusted = if options.require_containers {
+            Method::Container(engine.clone().context("--require-containers needs --container-image")?)
+        } else if options.no_sandbox {
+            tracing::warn!("trusted jobs run unconfined, and can read this runner's key and credentials");
+            Method::Unconfined
+        } else {
+            Method::Sandbox(Sandbox::new(&options.allow_read, &private).into())
+        };
+        let isolation = Self { pass_env: options.pass_env.clone(), caches, engine, for_trusted };
+
+        let workspace = work.create()?;
+        let tried = isolation.try_out(&workspace).await;
+        workspace.remove()?;
+        tried.map(|()| isolation)
+    }
+
+    async fn try_out(&self, workspace: &Workspace) -> anyhow::Result<()> {
+        if let Method::Sandbox(_) = self.for_trusted {
+            self.trusted_cell(workspace, workspace.temporary()).try_out(&workspace.source()).await.context(
+                "this machine cannot confine jobs: install bubblewrap and allow user namespaces, or give \
+                 --require-containers, or give --no-sandbox to run them unconfined",
+            )?;
+        }
+        if self.has_safe_mode() {
+            let tried = self.safe_cell(workspace)?.try_out(&workspace.source()).await;
+            tried.context("cannot run a container: check --container-engine, and that the image is on this machine")?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_safe_mode(&self) -> bool {
+        self.engine.is_some()
+    }
+
+    pub(crate) fn cell(&self, lease: &Lease, workspace: &Workspace) -> anyhow::Result<Cell> {
+        if lease.trust != Trust::Trusted {
+            return self.safe_cell(workspace);
+        }
+        let home = self.caches.join(&*lease.repository_id);
+        workspace::create_private(&home).context("cannot make the repository's cache")?;
+        Ok(self.trusted_cell(workspace, home))
+    }
+
+    fn safe_cell(&self, workspace: &Workspace) -> anyhow::Result<Cell> {
+        let engine = self.engine.clone().context("an untrusted run needs --container-image")?;
+        let container = Container { engine, name: workspace.container_name(), has_network: false };
+        Ok(Cell::new(Wall::Container(container), Vec::new(), workspace, Some(workspace.temporary())))
+    }
+
+    fn trusted_cell(&self, workspace: &Workspace, home: PathBuf) -> Cell {
+        let (wall, mut variables, home): (_, Vec<_>, _) = match &self.for_trusted {
+            Method::Unconfined => {
+                (Wall::None, own_variables([HOST_VARIABLES, HOME_VARIABLES].concat()).collect(), None)
+            }
+            Method::Sandbox(sandbox) => {
+                let variables = visible::toolchain_variables().chain(own_variables(HOST_VARIABLES.to_vec()));
+                (Wall::Sandbox(Arc::clone(sandbox)), variables.collect(), Some(home))
+            }
+            Method::Container(engine) => {
+                let container =
+                    Container { engine: Arc::clone(engine), name: workspace.container_name(), has_network: true };
+                (Wall::Container(container), Vec::new(), Some(home))
+            }
+        };
+        variables
+            .extend(own_variables(PROXY_VARIABLES.iter().copied().chain(self.pass_env.iter().map(String::as_str))));
+        Cell::new(wall, variables, workspace, home)
+    }
+
+    /// Removes what an earlier process left of a job.
+    pub(crate) async fn clear(&self, workspace: Workspace) -> io::Result<()> {
+        if let Some(engine) = &self.engine {
+            engine.remove(&workspace.container_name()).await?;
+        }
+        workspace.remove()
+    }
+}
+
+impl Cell {
+    fn new(wall: Wall, mut variables: Vec<(String, String)>, workspace: &Workspace, home: Option<PathBuf>) -> Self {
+        let temporary = ["TMPDIR", "TEMP", "TMP"].map(|name| (name, workspace.temporary()));
+        let folders = temporary.into_iter().chain(home.clone().map(|home| ("HOME", home)));
+        variables.extend(folders.map(|(name, path)| (name.into(), path.display().to_string())));
+        variables.push(("CI".into(), "true".into()));
+        let mut writable: Vec<_> = [workspace.source(), workspace.temporary()].into_iter().chain(home).collect();
+        writable.dedup();
+        Self { wall, variables, writable }
+    }
+
+    pub(crate) fn is_confined(&self) -> bool {
+        !matches!(self.wall, Wall::None)
+    }
+
+    /// Containers run one at a time, so that their limits hold for the job.
+    pub(crate) fn most_at_once(&self) -> Option<usize> {
+        matches!(self.wall, Wall::Container(_)).then_some(1)
+    }
+
+    /// Starts a script in `folder`, with its output piped.
+    pub(crate) fn start(&self, script: &str, folder: &Path) -> io::Result<ProcessGroup> {
+        let mut command = match &self.wall {
+            Wall::None => process::shell(script),
+            Wall::Sandbox(sandbox) => sandbox.command(&self.writable, folder, script),
+            Wall::Container(container) => return container.start(&self.writable, &self.variables, folder, script),
+        };
+        command.current_dir(folder).env_clear().envs(self.variables.iter().cloned());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        ProcessGroup::spawn(command, Stdio::null(), &[])
+    }
+
+    /// In a confined cell, nothing that the script started exists when this has succeeded.
+    pub(crate) async fn stop(&self, mut group: ProcessGroup) -> io::Result<()> {
+        match &self.wall {
+            Wall::None => group.terminate().await,
+            Wall::Sandbox(_) => sandbox::stop(&mut group).await,
+            Wall::Container(container) => {
+                drop(group);
+                container.engine.remove(&container.name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn try_out(&self, folder: &Path) -> anyhow::Result<()> {
+        const LONGEST_START: Duration = Duration::from_secs(120);
+        let (mut group, mut complaint) = (self.start("true", folder)?, String::new());
+        let (_stdout, stderr) = group.take_output();
+        let status = tokio::time::timeout(LONGEST_START, group.wait()).await;
+        self.stop(group).await?;
+        stderr.context("it has no output")?.read_to_string(&mut complaint).await?;
+        ensure!(status.context("it did not start in time")??.success(), "{}", complaint.trim());
+        Ok(())
+    }
+}
