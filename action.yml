@@ -27,6 +27,9 @@ inputs:
     default: "true"
   suite:
     description: The name that baselines and comments are kept by, if not the job's id, folder and matrix
+  matrix:
+    description: The job's matrix, for the default suite
+    default: ${{ toJSON(matrix) }}
   sarif-file:
     description: Also write SARIF to this file
   binary:
@@ -120,5 +123,5 @@ runs:
         CHECKPOST_STEP_FAIL_ON_UPLOAD_ERROR: ${{ inputs.fail-on-upload-error }}
         CHECKPOST_STEP_SUITE: ${{ inputs.suite }}
         CHECKPOST_STEP_SARIF_FILE: ${{ inputs.sarif-file }}
-        CHECKPOST_MATRIX: ${{ toJSON(matrix) }}
+        CHECKPOST_MATRIX: ${{ inputs.matrix }}
         CHECKPOST_GITHUB_TOKEN: ${{ inputs.comment == 'true' && inputs.token || '' }}

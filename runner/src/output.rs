@@ -56,7 +56,7 @@ impl OutputFormat {
             _ if actions::is_active() => {
                 let mut text = Vec::new();
                 self.write(outcome, coloured, &mut text)?;
-                io::stdout().write_all(actions::inert(&String::from_utf8_lossy(&text)).as_bytes())
+                io::stdout().write_all(actions::inert(&actions::unmatched(&String::from_utf8_lossy(&text))).as_bytes())
             }
             _ => self.write(outcome, coloured, io::stdout().lock()),
         })

@@ -52,6 +52,10 @@ fn one_comment_is_edited_in_place_and_each_fix_is_suggested_once_whatever_fails(
     let comments = world.github.state().comments.clone();
     assert_eq!((comments.len(), &comments[0]), (2, &copy));
     assert!(comments[1]["body"].as_str().unwrap().contains("Checkpost: passed"));
+
+    world.origin.write("checkpost.toml", "mistake").commit();
+    world.pull_request_job(&world.github.pull_request(&world.origin, 1)).with_write_access().check(&["--comment"], 2);
+    assert!(world.github.state().comments[1]["body"].as_str().unwrap().contains("could not tell"));
 }
 
 #[test]

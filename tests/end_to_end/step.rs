@@ -55,6 +55,19 @@ fn a_pull_request_that_loosens_the_gate_is_told_so() {
 }
 
 #[test]
+fn a_check_cannot_write_the_jobs_files_and_the_base_does_not_pass_for_a_pull_request() {
+    let world = World::empty(false);
+    let commit =
+        world.origin.configure("test -z \"$GITHUB_OUTPUT$GITHUB_STEP_SUMMARY\"", "format = 'exit-code'").commit();
+    world.push_job().check(&[], 0);
+    world
+        .workflow_job("pull_request_target", json!({}), "main")
+        .with("GITHUB_SHA", &commit)
+        .check(&[], 2)
+        .annotates("error", "checks out the base");
+}
+
+#[test]
 fn a_tools_output_is_no_workflow_command_in_any_format() {
     let world = World::empty(false);
     let hostile = "a ##[set-output name=x;]1\n::set-output name=x::1\r \u{a0}::add-mask::a\n100%0A::stop-commands::x";
@@ -85,8 +98,7 @@ fn a_tools_output_is_no_workflow_command_in_any_format() {
 #[test]
 fn a_hundred_thousand_findings_fit_the_annotations_the_summary_and_the_comment() {
     let world = World::empty(false);
-    let report = r#"awk 'BEGIN { for (n = 1; n <= 100000; n++) print "größe/表" n % 50 ".c:" n ":1: " (n % 2 ? "error" : "warning") ": ungültig 😀 値が大きすぎます [R" n % 7 "]" }'
-        echo 'a step of its own' >> "$GITHUB_STEP_SUMMARY""#;
+    let report = r#"awk 'BEGIN { for (n = 1; n <= 100000; n++) print "größe/表" n % 50 ".c:" n ":1: " (n % 2 ? "error" : "warning") ": ungültig 😀 値が大きすぎます [R" n % 7 "]" }'"#;
     world.origin.configure(report, "").commit();
     world.origin.git(&["branch", "topic"]);
     world.origin.commit();

@@ -320,7 +320,7 @@ fn abnormal_ending(ending: &Ending, rules: &CheckRules, findings: usize) -> Opti
             _ => return None,
         },
         Ending::Exited(Ending::STOPPED_EARLY) => {
-            "the script failed before its last command: give each tool a check of its own".into()
+            "the script may have failed before its last command: give each tool a check of its own, or move blocks and loops into a script file".into()
         }
         Ending::Exited(126) => "the command could not be run (exit 126): check that it is executable".into(),
         Ending::Exited(127) => "the command was not found (exit 127): install the tool, or fix `run`".into(),

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use backon::{ExponentialBuilder, Retryable};
-use checkpost_findings::Outcome;
 use checkpost_findings::render::{Markdown, code};
+use checkpost_findings::{Outcome, RunResult};
 use checkpost_github::{Api, GitHubError, limits, marker};
 use checkpost_protocol::Suite;
+use checkpost_redact::Redactor;
 use serde_json::Value;
 
 use super::job::{PullRequest, short_digest};
@@ -28,22 +29,24 @@ pub(super) struct Conversation<'a> {
 }
 
 impl Step<'_> {
+    /// Replaces the comment, so that an earlier pass does not stand.
+    pub(crate) async fn comment_on_error(&mut self) {
+        let reason = Redactor::without_secrets().text("the checks did not run: the job's log says why");
+        self.comment(&RunResult::error(reason).into(), None, None).await;
+    }
+
     /// A comment that cannot be posted changes no verdict.
-    pub(crate) async fn comment(
-        &mut self,
-        execution: &Execution,
-        outcome: &Outcome,
-        suite: &Suite,
-        run_url: Option<&str>,
-    ) {
+    pub(crate) async fn comment(&mut self, outcome: &Outcome, execution: Option<&Execution>, run_url: Option<&str>) {
         let Some(pull) = self.job.pull_request() else { return };
         let posting = async {
             let conversation = Conversation::open(pull).await?;
             if conversation.has_moved_on().await? {
                 return Ok(false);
             }
-            conversation.summarize(outcome, suite, run_url).await?;
-            retried(|| conversation.suggest(execution, outcome)).await?;
+            conversation.summarize(outcome, &self.suite, run_url).await?;
+            if let Some(execution) = execution {
+                retried(|| conversation.suggest(execution, outcome)).await?;
+            }
             anyhow::Ok(true)
         };
         let posted = posting.await;

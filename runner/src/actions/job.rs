@@ -1,6 +1,7 @@
 //! What GitHub tells a job about itself.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -12,6 +13,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::variable;
+use crate::config::Glob;
 
 const OIDC_URL: &str = "ACTIONS_ID_TOKEN_REQUEST_URL";
 const OIDC_BEARER: &str = "ACTIONS_ID_TOKEN_REQUEST_TOKEN";
@@ -57,7 +59,11 @@ impl Job {
 
     /// The branch that the change is meant for.
     pub(crate) fn base_branch(&self) -> Option<GitRef> {
-        self.text("/pull_request/base/ref").or(self.text("/merge_group/base_ref"))?.parse().ok()
+        self.text("/pull_request/base/ref")
+            .or(self.text("/merge_group/base_ref"))
+            .or(self.text("/repository/default_branch"))?
+            .parse()
+            .ok()
     }
 
     /// What git compares with: the base, the commit before a push to the default branch, or else that branch.
@@ -81,10 +87,17 @@ impl Job {
         }
     }
 
-    /// The job's id, the folder that is checked, and the matrix: `test/web (node=22, os=linux)`.
-    pub(crate) fn suite(&self, folder: &str) -> Suite {
+    /// Whether the checkout is the base, although the job is about a pull request.
+    pub(crate) fn has_checked_out_the_base(&self, commit: &CommitId) -> bool {
+        self.event_name == "pull_request_target" && variable("GITHUB_SHA").as_deref() == Some(commit.as_str())
+    }
+
+    /// The job's id, the folder that is checked, any reports, and the matrix: `test/web *.xml (node=22, os=linux)`.
+    pub(crate) fn suite(&self, folder: &Path, reports: &[Glob]) -> Suite {
         let mut name = variable("GITHUB_JOB").unwrap_or_else(|| Suite::default().to_string());
-        name.extend(["/", folder].into_iter().filter(|_| !folder.is_empty()));
+        let folder = folder.strip_prefix(variable("GITHUB_WORKSPACE").unwrap_or_default()).unwrap_or(folder);
+        name.extend(folder.iter().filter(|part| *part != ".").map(|part| format!("/{}", part.display())));
+        name.extend(reports.iter().map(|Glob(glob)| format!(" {glob}")));
         let matrix =
             variable("CHECKPOST_MATRIX").and_then(|json| serde_json::from_str::<BTreeMap<String, Value>>(&json).ok());
         if let Some(matrix) = matrix.filter(|matrix| !matrix.is_empty()) {

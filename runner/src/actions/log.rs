@@ -23,6 +23,12 @@ pub(crate) fn inert(text: &str) -> Cow<'_, str> {
     if super::is_active() { COMMAND_START.replace_all(text, "$1$3 $2$4") } else { text.into() }
 }
 
+/// Setup actions register problem matchers for `path:line: text`, which would annotate each finding again as an error.
+/// None takes a no-break space for the space.
+pub(crate) fn unmatched(text: &str) -> Cow<'_, str> {
+    Regex::new(r"(\.[[:alnum:]]+:(?:[0-9]+:){0,2}) ").expect("tested").replace_all(text, "$1\u{a0}")
+}
+
 /// In a job, writes each `#` of a one-line JSON document as an escape, which means the same and starts no command.
 pub(crate) struct InertJson<W>(pub(crate) W);
 

@@ -8,7 +8,7 @@ mod step;
 mod suggestions;
 
 pub(crate) use self::job::Job;
-pub(crate) use self::log::{InertJson, Level, inert};
+pub(crate) use self::log::{InertJson, Level, inert, unmatched};
 pub(crate) use self::step::Step;
 
 pub(crate) fn is_active() -> bool {

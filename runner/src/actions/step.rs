@@ -8,7 +8,7 @@ use anyhow::Context;
 use checkpost_findings::render::{Markdown, code};
 use checkpost_findings::{Decision, Outcome, RunResult};
 use checkpost_github::limits::STEP_SUMMARY_BYTES;
-use checkpost_protocol::random_hex;
+use checkpost_protocol::{Suite, random_hex};
 
 use super::annotations::annotations;
 use super::{Job, Level, variable};
@@ -16,6 +16,7 @@ use crate::output::{OutputFile, explained, unless_closed};
 
 pub(crate) struct Step<'a> {
     pub(crate) job: &'a Job,
+    pub(crate) suite: Suite,
     /// Otherwise standard output holds a document, and commands go to standard error.
     owns_stdout: bool,
     messages: Vec<(Level, String)>,
@@ -24,8 +25,8 @@ pub(crate) struct Step<'a> {
 }
 
 impl<'a> Step<'a> {
-    pub(crate) fn new(job: &'a Job, owns_stdout: bool) -> Self {
-        Self { job, owns_stdout, messages: Vec::new(), outcome: None, run_url: None }
+    pub(crate) fn new(job: &'a Job, suite: Suite, owns_stdout: bool) -> Self {
+        Self { job, suite, owns_stdout, messages: Vec::new(), outcome: None, run_url: None }
     }
 
     pub(crate) fn say(&mut self, level: Level, text: &str) {

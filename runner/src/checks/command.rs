@@ -15,13 +15,18 @@ use crate::config::Check;
 use crate::isolation::Cell;
 use crate::process::{self, ProcessGroup};
 
-/// The job's own credentials, which no tool needs in order to check code.
+/// The job's own credentials, and the files through which text would get past the redactor and act on the job.
 const WITHHELD: &[&str] = &[
     "GITHUB_TOKEN",
     "GH_TOKEN",
     "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
     "ACTIONS_ID_TOKEN_REQUEST_URL",
     "ACTIONS_RUNTIME_TOKEN",
+    "GITHUB_ENV",
+    "GITHUB_OUTPUT",
+    "GITHUB_PATH",
+    "GITHUB_STATE",
+    "GITHUB_STEP_SUMMARY",
 ];
 /// A process that left the group may hold the pipes open for ever.
 const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(2);
@@ -59,6 +64,9 @@ async fn supervise(
 ) -> io::Result<(Ending, [File; 2])> {
     let [mut stdout_file, mut stderr_file] = [tempfile::tempfile()?, tempfile::tempfile()?];
     let (script, timeout) = (super::script::guarded(check), check.timeout());
+    if cfg!(windows) && script.trim().contains('\n') {
+        return Err(io::Error::other("cmd would run only its first line: put the commands into a script file"));
+    }
     let mut group = cell.map_or_else(|| start_here(check, &script, folder), |cell| cell.start(&script, folder))?;
     let (stdout, stderr) = group.take_output();
     let ended = CancellationToken::new();

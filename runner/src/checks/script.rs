@@ -5,55 +5,84 @@ use checkpost_findings::Ending;
 
 use crate::config::{Check, Reading};
 
+/// How a script's commands follow each other.
+enum Shape {
+    OneCommand,
+    /// Where the last command starts, and what joins it to the one before.
+    List(usize, &'static str),
+    /// With a block, a loop or the like, which command is the last cannot be told from the text.
+    Other,
+}
+
 /// The script, changed so that such a stop has an exit code of its own.
 pub(super) fn guarded(check: &Check) -> String {
     let (script, codes) = (&check.run, check.findings_exit_codes());
-    let is_needed = cfg!(unix) && check.format != Some(Reading::ExitCode) && !codes.is_empty();
-    let Some((start, separator)) = last_command(script).filter(|_| is_needed) else { return script.clone() };
+    if cfg!(windows) || check.format == Some(Reading::ExitCode) || codes.is_empty() {
+        return script.clone();
+    }
     let codes = codes.iter().map(i32::to_string).collect::<Vec<_>>().join("|");
-    let (earlier, last) = script.split_at(start);
-    format!(
-        "trap 'case $? in {codes}) exit {};; esac' EXIT; {earlier} trap - EXIT {separator} {last}",
-        Ending::STOPPED_EARLY
-    )
+    let trap = format!("trap 'case ${{checkpost_last-}}$? in {codes}) exit {};; esac' EXIT;", Ending::STOPPED_EARLY);
+    match shape(script) {
+        Shape::OneCommand => script.clone(),
+        Shape::List(last, joint) => {
+            format!("{trap} {} checkpost_last=yes {joint} {}", &script[..last], &script[last..])
+        }
+        Shape::Other => format!("{trap} ( {script}\n)"),
+    }
 }
 
-/// Where the last of several commands starts, and what joins it to the one before. `None` wherever that is unsure.
-fn last_command(script: &str) -> Option<(usize, &'static str)> {
-    let (mut last, mut separator, mut quote, mut depth, mut goes_on) = (None, None, None, 0u32, true);
-    let mut characters = script.char_indices();
+fn shape(script: &str) -> Shape {
+    const BLOCK_WORDS: &[&str] = &["if", "for", "while", "until", "case", "{", "trap", "function"];
+    // What closes each quote and substitution that is open.
+    let mut open = Vec::new();
+    let (mut last, mut joint, mut awaits_command) = (None, None, true);
+    let mut characters = script.char_indices().peekable();
     while let Some((at, character)) = characters.next() {
-        let starts_word = at == 0 || script[..at].ends_with(char::is_whitespace);
-        match (quote, character) {
-            (None | Some('"' | '`'), '\\') if script[at..].starts_with("\\\n") => drop(characters.next()),
-            (Some('"' | '`'), '\\') => drop(characters.next()),
-            (Some(open), _) => quote = quote.filter(|_| character != open),
-            (None, '#') if starts_word => {
-                let length = script[at..].lines().next()?.chars().count();
-                characters.by_ref().take(length - 1).for_each(drop);
+        let (rest, is_outside) = (&script[at..], open.is_empty());
+        if is_outside {
+            let starts_word = at == 0 || script[..at].ends_with([' ', '\t', '\n', ';']);
+            if character == '#' && starts_word {
+                while characters.next_if(|(_, next)| *next != '\n').is_some() {}
+                continue;
             }
-            (None, '\n' | ';') if depth == 0 && !goes_on => separator = separator.or(Some(";")),
-            (None, '&') if depth == 0 && script[at..].starts_with("&&") => {
-                (separator, _) = (Some("&&"), characters.next())
+            if rest.starts_with("\\\n") || rest.starts_with("&&") {
+                characters.next();
+                (joint, awaits_command) = if character == '&' { (Some("&&"), true) } else { (joint, awaits_command) };
+                continue;
             }
-            (None, _) if character.is_whitespace() => {}
-            (None, _) => {
-                last = separator.take().map(|separator| (at, separator)).or(last);
-                goes_on = character == '|';
-                match character {
-                    '\\' => drop(characters.next()),
-                    '\'' | '"' | '`' => quote = Some(character),
-                    '(' => depth += 1,
-                    ')' => depth = depth.checked_sub(1)?,
-                    _ => {}
-                }
+            if matches!(character, '\n' | ';') && !awaits_command {
+                (joint, awaits_command) = (Some(";"), true);
             }
+            if character.is_whitespace() || character == ';' {
+                continue;
+            }
+            let word = rest.split(char::is_whitespace).next().unwrap_or_default();
+            if character == '(' || rest.starts_with("<<") || (awaits_command && BLOCK_WORDS.contains(&word)) {
+                return Shape::Other;
+            }
+            last = joint.take().map(|joint| (at, joint)).or(last);
+            awaits_command = character == '|';
+        }
+        match (open.last(), character) {
+            (Some(closer), _) if *closer == character => drop(open.pop()),
+            (Some('\''), _) => {}
+            (_, '\\') => drop(characters.next()),
+            (_, '$') => open.extend(
+                characters.next_if(|(_, next)| "({".contains(*next)).map(|(_, it)| if it == '(' { ')' } else { '}' }),
+            ),
+            (Some(')'), '(') => open.push(')'),
+            (Some('"'), '\'') => {}
+            (_, '\'' | '"' | '`') => open.push(character),
+            _ => {}
         }
     }
-    let command = &script[last?.0..];
-    let closes_block = matches!(
-        command.split(|it: char| it.is_whitespace() || ";|&<>".contains(it)).next()?,
-        "fi" | "done" | "esac" | "}"
-    );
-    last.filter(|_| !closes_block && !command.contains("$?") && !script.contains("<<") && !script.contains("trap "))
+    match last {
+        None => Shape::OneCommand,
+        Some((at, joint))
+            if open.is_empty() && !script[at..].contains("$?") && !(joint == "&&" && script[at..].contains("||")) =>
+        {
+            Shape::List(at, joint)
+        }
+        Some(_) => Shape::Other,
+    }
 }

@@ -67,7 +67,10 @@ pub(super) struct Checked {
 
 pub(super) async fn run(options: Options) -> anyhow::Result<Decision> {
     let job = Job::from_environment()?;
-    let mut step = job.as_ref().map(|job| Step::new(job, options.format == OutputFormat::Text));
+    let mut step = job.as_ref().map(|job| {
+        let suite = options.upload.suite().unwrap_or_else(|| job.suite(&options.check.dir, &options.check.report));
+        Step::new(job, suite, options.format == OutputFormat::Text)
+    });
     let decision = check_and_report(&options, step.as_mut()).await;
     match step {
         Some(step) => step.finish(decision),
@@ -79,7 +82,11 @@ async fn check_and_report<'a>(options: &'a Options, mut step: Option<&mut Step<'
     let job = step.as_ref().map(|step| step.job);
     ensure!(job.is_some() || !options.check.comment, "--comment works only in GitHub Actions");
     let uploader = options.upload.uploader(step.as_deref_mut())?;
-    let Checked { outcome, upload, execution } = check(&options.check, uploader, job).await?;
+    let checked = check(&options.check, uploader, job).await;
+    if let (Err(_), Some(step), true) = (&checked, &mut step, options.check.comment) {
+        step.comment_on_error().await;
+    }
+    let Checked { outcome, upload, execution } = checked?;
     options.format.print(&outcome)?;
     options.output.iter().try_for_each(|file| file.write(&outcome))?;
 
@@ -88,8 +95,7 @@ async fn check_and_report<'a>(options: &'a Options, mut step: Option<&mut Step<'
     run_url.iter().for_each(|url| eprintln!("Uploaded: {url}"));
     if let Some(step) = &mut step {
         if options.check.comment {
-            let suite = options.upload.suite(step.job, &execution.project);
-            step.comment(&execution, &outcome, &suite, run_url.as_deref()).await;
+            step.comment(&outcome, Some(&execution), run_url.as_deref()).await;
         }
         if let (Err(error), true) = (&upload, options.upload.upload_optional) {
             step.say(Level::Warning, &explained(error));
@@ -117,6 +123,11 @@ pub(super) async fn check(
         if options.report.is_empty() { required_config(&options.dir)? } else { optional_config(&options.dir)? };
     let mut secrets = config.secrets();
     let mut project = Project::open(&options.dir, config, &options.report).await?;
+    if job.zip(project.commit.as_ref()).is_some_and(|(job, commit)| job.has_checked_out_the_base(&commit.id)) {
+        bail!(
+            "a pull_request_target job checks out the base, so its verdict would not be the pull request's: run on `pull_request`"
+        );
+    }
     let base = options.base.clone().filter(|base| !base.is_empty());
 
     let mut held = match &uploader {

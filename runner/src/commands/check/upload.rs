@@ -36,14 +36,14 @@ pub(in crate::commands) struct TargetOptions {
     /// The branch or ref that is being checked [default: the current branch]
     #[arg(long = "ref", env = "CHECKPOST_REF", value_name = "REF")]
     git_ref: Option<GitRef>,
-    /// Keeps apart runs of one commit [default: in GitHub Actions, the job, its folder and its matrix]
+    /// Keeps apart runs of one commit [default: in GitHub Actions, the job, its folder, reports and matrix]
     #[arg(long, env = "CHECKPOST_SUITE", value_name = "NAME")]
     suite: Option<Suite>,
 }
 
 pub(in crate::commands) enum Uploader<'a> {
     Enrolled(Client, &'a TargetOptions),
-    Job(Client, &'a Job, &'a TargetOptions),
+    Job(Client, &'a Job, Suite),
 }
 
 impl UploadOptions {
@@ -57,19 +57,19 @@ impl UploadOptions {
             step.say(Level::Notice, &format!("The result is not uploaded, because {who} gets no OIDC token."));
             return Ok(None);
         }
-        Ok(Some(Uploader::Job(Client::for_one_run(server.clone(), &self.identity.connection)?, step.job, &self.target)))
+        Ok(Some(Uploader::Job(
+            Client::for_one_run(server.clone(), &self.identity.connection)?,
+            step.job,
+            step.suite.clone(),
+        )))
     }
 
-    pub(super) fn suite(&self, job: &Job, project: &Project) -> Suite {
-        self.target.suite_in(job, project)
+    pub(super) fn suite(&self) -> Option<Suite> {
+        self.target.suite.clone()
     }
 }
 
 impl TargetOptions {
-    fn suite_in(&self, job: &Job, project: &Project) -> Suite {
-        self.suite.clone().unwrap_or_else(|| job.suite(&project.relative(&project.folder)))
-    }
-
     async fn request(&self, project: &Project, base: Option<GitRef>) -> anyhow::Result<Open> {
         let (mut repository, mut git_ref) = (self.repository.clone(), self.git_ref.clone());
         if let Some(git) = &project.git {
@@ -99,19 +99,21 @@ impl Uploader<'_> {
     ) -> anyhow::Result<HeldLease> {
         let (Self::Enrolled(client, _) | Self::Job(client, ..)) = self;
         secrets.add_value("the runner's key", &client.secret());
-        let base = base.and_then(|base| base.strip_prefix("origin/").unwrap_or(base).parse().ok());
+        let base = base
+            .filter(|base| base.parse::<CommitId>().is_err())
+            .and_then(|base| base.strip_prefix("origin/").unwrap_or(base).parse().ok());
         let lease = match self {
             Self::Enrolled(_, target) => {
                 client.call(routes::OPEN, &target.request(project, base).await?, Patience::Brief).await?
             }
-            Self::Job(_, job, target) => {
+            Self::Job(_, job, suite) => {
                 let public_key = client.public_key();
                 let request = OpenJob {
                     request_id: server::request_id(),
                     token: job.oidc_token(client.http(), &client.server().audience(&public_key)).await?,
                     public_key,
                     base: base.or_else(|| job.base_branch()),
-                    suite: target.suite_in(job, project),
+                    suite: suite.clone(),
                 };
                 client.call(routes::OPEN_JOB, &request, Patience::Brief).await?
             }
