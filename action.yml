@@ -32,6 +32,9 @@ inputs:
     default: ${{ toJSON(matrix) }}
   sarif-file:
     description: Also write SARIF to this file
+  probe:
+    description: Only report to the server whether the repository is set up
+    default: "false"
   binary:
     description: A checkpost that is already on the machine
 
@@ -123,5 +126,6 @@ runs:
         CHECKPOST_STEP_FAIL_ON_UPLOAD_ERROR: ${{ inputs.fail-on-upload-error }}
         CHECKPOST_STEP_SUITE: ${{ inputs.suite }}
         CHECKPOST_STEP_SARIF_FILE: ${{ inputs.sarif-file }}
+        CHECKPOST_STEP_PROBE: ${{ inputs.probe }}
         CHECKPOST_MATRIX: ${{ inputs.matrix }}
         CHECKPOST_GITHUB_TOKEN: ${{ inputs.comment == 'true' && inputs.token || '' }}

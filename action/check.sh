@@ -14,6 +14,10 @@ is_true() {
   esac
 }
 
+if is_true probe "${CHECKPOST_STEP_PROBE:-false}"; then
+  exec "$CHECKPOST_STEP_BINARY" probe "--server=$CHECKPOST_STEP_SERVER" -- "${CHECKPOST_STEP_DIRECTORY:-.}"
+fi
+
 while read -r glob; do option --report= "${glob%$'\r'}"; done <<<"$CHECKPOST_STEP_REPORTS"
 option --base= "$CHECKPOST_STEP_BASE"
 option --baseline= "$CHECKPOST_STEP_BASELINE"

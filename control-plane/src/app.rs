@@ -1,4 +1,5 @@
 use std::fs::{DirBuilder, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -66,10 +67,7 @@ impl App {
 
 fn location(url: Option<&str>, variable: &str, file: &Path) -> anyhow::Result<Location> {
     let Some(text) = url.filter(|url| !url.is_empty()) else {
-        let (mut builder, folder) = (DirBuilder::new(), file.parent().unwrap_or(file));
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        create_private_folder(file.parent().unwrap_or(file))?;
         return Ok(Location::Sqlite(file.to_owned()));
     };
     let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "postgres" | "postgresql"));
@@ -78,4 +76,24 @@ fn location(url: Option<&str>, variable: &str, file: &Path) -> anyhow::Result<Lo
     let is_argument = std::env::args_os().any(|argument| argument.to_string_lossy().ends_with(text));
     ensure!(!(has_password && is_argument), "other users can read a command's arguments: put this URL in {variable}");
     Ok(Location::Postgres(text.to_owned()))
+}
+
+pub(crate) fn write_private(path: &Path, secret: &str) -> std::io::Result<()> {
+    let mut options = std::fs::OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let mut file = options.write(true).create(true).truncate(true).open(path)?;
+    #[cfg(unix)]
+    if file.metadata()?.is_file() {
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    }
+    writeln!(file, "{secret}")?;
+    if file.metadata()?.is_file() { file.sync_all() } else { Ok(()) }
+}
+
+pub(crate) fn create_private_folder(folder: &Path) -> anyhow::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder).with_context(|| format!("cannot create {}", folder.display()))
 }

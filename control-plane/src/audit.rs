@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use crate::access::Principal;
 use crate::clock::timestamp;
 use crate::error::Result;
+use crate::github::Routing;
+use crate::lifecycle::offboarding::Cause;
 use crate::runs::Ending;
 use crate::store::{Tx, table};
 
@@ -32,6 +34,28 @@ pub(crate) enum Event<'a> {
     RepositoryAdded,
     #[serde(rename = "repository.changed")]
     RepositoryChanged,
+    #[serde(rename = "repository.removed")]
+    RepositoryRemoved,
+    #[serde(rename = "repository.restored")]
+    RepositoryRestored,
+    #[serde(rename = "github_app.installation.created")]
+    InstallationCreated { installation_id: i64 },
+    #[serde(rename = "github_app.installation.suspended")]
+    InstallationSuspended,
+    #[serde(rename = "github_app.installation.unsuspended")]
+    InstallationUnsuspended,
+    #[serde(rename = "github_app.installation.disabled")]
+    InstallationDisabled { cause: Cause },
+    #[serde(rename = "tenant.reopened")]
+    TenantReopened,
+    #[serde(rename = "marketplace.plan_changed")]
+    PlanChanged,
+    #[serde(rename = "routing.changed")]
+    RoutingChanged { routing: Option<Routing> },
+    #[serde(rename = "delivery.routed")]
+    DeliveryRouted { event: &'a str, outcome: &'a str },
+    #[serde(rename = "setup.probed")]
+    SetupProbed { revision: i32 },
     #[serde(rename = "runner.invited")]
     RunnerInvited { writes_baselines: bool },
     #[serde(rename = "runner.enrolled")]
@@ -59,7 +83,7 @@ pub(crate) enum Event<'a> {
     #[serde(rename = "run.completed")]
     RunCompleted { attempt: i32, decision: Decision, inferred: bool },
     #[serde(rename = "run.cancelled")]
-    RunCancelled,
+    RunCancelled { cause: Ending },
     #[serde(rename = "baseline.updated")]
     BaselineUpdated,
     #[serde(rename = "job.dead_lettered")]

@@ -5,6 +5,11 @@ pub(crate) enum Error {
     /// The caller's to mend, and safe to tell them.
     #[error("{}", .0.detail)]
     Refused(#[from] Problem),
+    /// A job must wait until this time. That costs it no try.
+    #[error("this must wait for other work: try again")]
+    NotBefore(i64),
+    #[error(transparent)]
+    GitHub(#[from] checkpost_github::GitHubError),
     /// Logged, and never sent to a client.
     #[error(transparent)]
     Internal(#[from] anyhow::Error),

@@ -16,6 +16,7 @@ mod runners;
 mod runs;
 mod sealing;
 mod server;
+mod service;
 mod store;
 mod tenants;
 

@@ -6,7 +6,7 @@ use crate::app::App;
 use crate::audit::{self, Event};
 use crate::error::{Error, Result, refuse};
 use crate::store::{Tx, table};
-use crate::tenants::Tenant;
+use crate::tenants::{self, Tenant};
 
 table!(repository = "repositories" {
     #[sea_orm(primary_key, auto_increment = false)]
@@ -19,6 +19,9 @@ table!(repository = "repositories" {
     pub key_id: String,
     pub github_id: Option<i64>,
     pub github_owner_id: Option<i64>,
+    pub is_public: bool,
+    pub routing: Option<crate::github::Routing>,
+    pub removed_ms: Option<i64>,
     pub created_ms: i64,
 });
 pub(crate) use repository::Model as Repository;
@@ -45,26 +48,12 @@ pub(crate) async fn add(
     name: &RepositoryName,
     Settings { git_url, default_branch, github }: Settings,
 ) -> Result<Repository> {
-    let existing = by_name(&app.store.reader, &tenant.id, name).await?;
-    let key_id = match existing {
-        Some(repository) => repository.key_id,
-        None => app.keys.create(&app.clock).await?,
-    };
     let tx = app.write().await?;
-    let fresh = Repository {
-        id: tx.new_id(),
-        tenant_id: tenant.id.clone(),
-        name: name.to_string(),
-        lower_name: name.to_ascii_lowercase(),
-        git_url: None,
-        default_branch: "main".into(),
-        key_id,
-        github_id: None,
-        github_owner_id: None,
-        created_ms: tx.now,
+    tenants::lock(&tx, &tenant.id).await?.require_active()?;
+    let before = match by_name(&*tx, &tenant.id, name).await? {
+        Some(repository) => lock(&tx, &repository.id).await?,
+        None => create(app, &tx, &Principal::Operator, tenant, name).await?,
     };
-    let is_new = tx.insert_if_new(fresh.into_active_model()).await?;
-    let before = by_name(&*tx, &tenant.id, name).await?.ok_or_else(|| unknown(name))?;
     let mut repository = before.clone();
     repository.git_url = git_url.as_ref().map(ToString::to_string).or(repository.git_url);
     repository.default_branch =
@@ -75,12 +64,42 @@ pub(crate) async fn add(
         }
         (repository.github_id, repository.github_owner_id) = (Some(ids.repository), Some(ids.owner));
     }
-    if is_new || repository != before {
-        repository.clone().into_active_model().reset_all().update(&*tx).await?;
-        let event = if is_new { Event::RepositoryAdded } else { Event::RepositoryChanged };
-        audit::record(&tx, &tenant.id, &Principal::Operator, &repository.id, event).await?;
+    if repository != before {
+        save(&tx, &repository).await?;
+        if before.created_ms < tx.now {
+            audit::record(&tx, &tenant.id, &Principal::Operator, &repository.id, Event::RepositoryChanged).await?;
+        }
     }
     tx.commit().await?;
+    Ok(repository)
+}
+
+/// The caller has locked the tenant.
+pub(crate) async fn create(
+    app: &App,
+    tx: &Tx,
+    who: &Principal,
+    tenant: &Tenant,
+    name: &RepositoryName,
+) -> Result<Repository> {
+    let mut repository = Repository {
+        id: tx.new_id(),
+        tenant_id: tenant.id.clone(),
+        name: String::new(),
+        lower_name: String::new(),
+        git_url: None,
+        default_branch: "main".into(),
+        key_id: app.keys.create(&app.clock).await?,
+        github_id: None,
+        github_owner_id: None,
+        is_public: false,
+        routing: None,
+        removed_ms: None,
+        created_ms: tx.now,
+    };
+    give_name(tx, &mut repository, name).await?;
+    tx.insert(repository.clone().into_active_model()).await?;
+    audit::record(tx, &tenant.id, who, &repository.id, Event::RepositoryAdded).await?;
     Ok(repository)
 }
 
@@ -103,7 +122,7 @@ fn unknown(name: &RepositoryName) -> Error {
     refuse(ErrorCode::NotFound, detail)
 }
 
-async fn by_name(db: &impl ConnectionTrait, tenant_id: &str, name: &str) -> Result<Option<Repository>> {
+pub(crate) async fn by_name(db: &impl ConnectionTrait, tenant_id: &str, name: &str) -> Result<Option<Repository>> {
     let same_name = Column::LowerName.eq(name.to_ascii_lowercase());
     Ok(Entity::find().filter(Column::TenantId.eq(tenant_id)).filter(same_name).one(db).await?)
 }
@@ -120,10 +139,27 @@ pub(crate) async fn get(db: &impl ConnectionTrait, id: &str) -> Result<Repositor
     Ok(Entity::find_by_id(id).one(db).await?.ok_or(DbErr::RecordNotFound(id.into()))?)
 }
 
-/// Takes turns with others who number its runs or move its baselines, and not with those who only refer to it.
-pub(crate) async fn lock(tx: &Tx, repository: &Repository) -> Result<()> {
-    Entity::find_by_id(&repository.id).lock(sea_query::LockType::NoKeyUpdate).one(&**tx).await?;
+pub(crate) async fn save(tx: &Tx, repository: &Repository) -> Result<()> {
+    tx.save(repository.clone().into_active_model()).await
+}
+
+/// Frees a name that GitHub has given to `repository`. Its last holder keeps its history, under its id.
+pub(crate) async fn give_name(tx: &Tx, repository: &mut Repository, name: &RepositoryName) -> Result<()> {
+    if let Some(holder) = by_name(&**tx, &repository.tenant_id, name).await?.filter(|it| it.id != repository.id) {
+        let name = format!("former/{}", holder.id);
+        save(tx, &Repository { lower_name: name.clone(), name, ..holder }).await?;
+    }
+    (repository.name, repository.lower_name) = (name.to_string(), name.to_ascii_lowercase());
     Ok(())
+}
+
+/// Takes turns with others who number its runs or move its baselines, and not with those who only refer to it.
+pub(crate) async fn lock(tx: &Tx, id: &str) -> Result<Repository> {
+    Ok(Entity::find_by_id(id)
+        .lock(sea_query::LockType::NoKeyUpdate)
+        .one(&**tx)
+        .await?
+        .ok_or(DbErr::RecordNotFound(id.into()))?)
 }
 
 pub(crate) async fn list(db: &impl ConnectionTrait, tenant_id: &str) -> Result<Vec<Repository>> {

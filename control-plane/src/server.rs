@@ -16,15 +16,15 @@ use crate::app::{App, StoreOptions};
 use crate::clock::Clock;
 use crate::error::Result;
 use crate::github::{GitHub, GitHubOptions};
-use crate::http::{self, Service};
+use crate::http;
 use crate::runners::enrollment::{self, Invitation};
+use crate::service::Service;
 use crate::store::settings;
 use crate::{jobs, lifecycle, repositories, runners, runs, tenants};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8470";
 const PUBLIC_URL_SETTING: &str = "public_url";
 const QUEUE_POLL: Duration = Duration::from_millis(100);
-const JOB_POLL: Duration = Duration::from_millis(250);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 
@@ -65,6 +65,7 @@ impl Server {
             "{wanted} is not a loopback address: give --public-url, the https:// URL of the proxy in front of it"
         );
         let app = Arc::new(App::open(store, clock).await?);
+        let github = GitHub::new(&options.github, &store.folder()?)?;
         let listener = TcpListener::bind(wanted)
             .await
             .with_context(|| format!("cannot listen on {wanted} (--listen chooses another)"))?;
@@ -74,15 +75,16 @@ impl Server {
         let lease = Duration::from_secs(options.lease_seconds);
         let tx = app.write().await?;
         runs::attempts::extend_live(&tx, lease).await?;
+        github.start(&tx).await?;
         tx.commit().await?;
 
-        let service = Arc::new(Service::new(app, public_url, lease, GitHub::new(&options.github)?));
+        let service = Arc::new(Service::new(app, public_url, lease, github));
         let server = Self { service: Arc::clone(&service), address, tasks: TaskTracker::new() };
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         let stopping = service.stopping.clone().cancelled_owned();
         server.tasks.spawn(axum::serve(listener, http::router(service)).with_graceful_shutdown(stopping).into_future());
         server.every(QUEUE_POLL, |service| async move { service.wakeups.poll(&service.app).await });
-        server.every(JOB_POLL, |service| async move { jobs::run_due(&service.app).await });
+        server.every(Duration::ZERO, |service| async move { jobs::workers::start_due_and_wait(&service).await });
         server.every(SWEEP_INTERVAL, |service| async move { lifecycle::sweep(&service.app).await });
         Ok(server)
     }
@@ -120,8 +122,9 @@ impl Server {
 
     /// Does now what the workers would do next.
     pub async fn catch_up(&self) -> anyhow::Result<()> {
-        jobs::run_due(&self.service.app).await?;
-        Ok(lifecycle::sweep(&self.service.app).await?)
+        jobs::workers::run_until_idle(&self.service).await?;
+        lifecycle::sweep(&self.service.app).await?;
+        Ok(jobs::workers::run_until_idle(&self.service).await?)
     }
 
     /// Lets the requests that are under way finish.

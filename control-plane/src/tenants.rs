@@ -7,6 +7,7 @@ use crate::access::Principal;
 use crate::app::App;
 use crate::audit::{self, Event};
 use crate::error::{Result, refuse};
+use crate::github::Routing;
 use crate::store::{Tx, table};
 
 /// The tenant that every store has.
@@ -16,27 +17,98 @@ table!(tenant = "tenants" {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: String,
     pub name: String,
+    pub key_id: String,
+    pub github_host: Option<String>,
+    pub github_id: Option<i64>,
+    pub routing: crate::github::Routing,
+    pub plan: Option<String>,
+    pub plan_effective_ms: Option<i64>,
+    pub is_suspended: bool,
+    pub closed_ms: Option<i64>,
+    pub closed_by: Option<i64>,
+    pub erased_ms: Option<i64>,
     pub created_ms: i64,
 });
 pub(crate) use tenant::Model as Tenant;
 
+impl Tenant {
+    pub(crate) fn is_active(&self) -> bool {
+        !self.is_suspended && self.closed_ms.is_none()
+    }
+
+    pub(crate) fn require_active(&self) -> Result<()> {
+        let detail =
+            "this account is suspended: its GitHub App was suspended or uninstalled, or its erasure is pending";
+        self.is_active().then_some(()).ok_or_else(|| refuse(ErrorCode::Suspended, detail))
+    }
+}
+
 pub(crate) async fn ensure_local(app: &App) -> Result<()> {
-    let tx = app.write().await?;
-    insert(&tx, LOCAL).await?;
-    tx.commit().await
+    if !is_taken(&app.store.reader, LOCAL).await? {
+        let tx = app.write().await?;
+        insert(app, &tx, &Principal::Operator, LOCAL).await?;
+        tx.commit().await?;
+    }
+    Ok(())
 }
 
-pub(crate) async fn add(tx: &Tx, name: &Label) -> Result<Tenant> {
-    insert(tx, name).await?.ok_or_else(|| refuse(ErrorCode::Conflict, format!("the tenant {name} already exists")))
+pub(crate) async fn add(app: &App, tx: &Tx, who: &Principal, name: &Label) -> Result<Tenant> {
+    insert(app, tx, who, name)
+        .await?
+        .ok_or_else(|| refuse(ErrorCode::Conflict, format!("the tenant {name} already exists")))
 }
 
-async fn insert(tx: &Tx, name: &str) -> Result<Option<Tenant>> {
-    let tenant = Tenant { id: tx.new_id(), name: name.to_owned(), created_ms: tx.now };
+async fn insert(app: &App, tx: &Tx, who: &Principal, name: &str) -> Result<Option<Tenant>> {
+    let tenant = Tenant {
+        id: tx.new_id(),
+        name: name.to_owned(),
+        key_id: app.keys.create(&app.clock).await?,
+        github_host: None,
+        github_id: None,
+        routing: Routing::Workflow,
+        plan: None,
+        plan_effective_ms: None,
+        is_suspended: false,
+        closed_ms: None,
+        closed_by: None,
+        erased_ms: None,
+        created_ms: tx.now,
+    };
     if !tx.insert_if_new(tenant.clone().into_active_model()).await? {
         return Ok(None);
     }
-    audit::record(tx, &tenant.id, &Principal::Operator, &tenant.id, Event::TenantCreated).await?;
+    audit::record(tx, &tenant.id, who, &tenant.id, Event::TenantCreated).await?;
     Ok(Some(tenant))
+}
+
+pub(crate) async fn is_taken(db: &impl ConnectionTrait, name: &str) -> Result<bool> {
+    Ok(tenant::Entity::find().filter(tenant::Column::Name.eq(name)).exists(db).await?)
+}
+
+pub(crate) async fn on_github(db: &impl ConnectionTrait, host: &str, id: i64) -> Result<Option<Tenant>> {
+    Ok(tenant::Entity::find()
+        .filter(tenant::Column::GithubHost.eq(host))
+        .filter(tenant::Column::GithubId.eq(id))
+        .one(db)
+        .await?)
+}
+
+/// Before changing it.
+pub(crate) async fn lock(tx: &Tx, id: &str) -> Result<Tenant> {
+    Ok(tenant::Entity::find_by_id(id)
+        .lock(sea_query::LockType::NoKeyUpdate)
+        .one(&**tx)
+        .await?
+        .ok_or(DbErr::RecordNotFound(id.into()))?)
+}
+
+/// Keeps it as it is until the transaction ends.
+pub(crate) async fn lock_shared(tx: &Tx, id: &str) -> Result<Tenant> {
+    Ok(tenant::Entity::find_by_id(id).lock_shared().one(&**tx).await?.ok_or(DbErr::RecordNotFound(id.into()))?)
+}
+
+pub(crate) async fn save(tx: &Tx, tenant: &Tenant) -> Result<()> {
+    tx.save(tenant.clone().into_active_model()).await
 }
 
 pub(crate) async fn named(db: &impl ConnectionTrait, name: &str) -> Result<Tenant> {

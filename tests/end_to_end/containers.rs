@@ -21,7 +21,7 @@ fn an_untrusted_job_gets_no_root_network_memory_secret_cache_or_time_beyond_its_
     let attempts = [
         (
             "own",
-            "touch made /tmp/made \"$HOME/made\"; grep -q 'CapEff:.0*$' /proc/self/status; grep -q 'NoNewPrivs:.1' /proc/self/status",
+            "touch made /tmp/made \"$TMPDIR/made\"; grep -q 'CapEff:.0*$' /proc/self/status; grep -q 'NoNewPrivs:.1' /proc/self/status",
         ),
         ("root", "touch /made"),
         ("connect", &format!("echo hello | nc 127.0.0.1 {}", listener.local_addr().unwrap().port())),

@@ -8,13 +8,17 @@
 mod access;
 mod action;
 mod baselines;
+mod check_runs;
 mod comments;
 mod configuration;
 mod containers;
 mod crashes;
 mod daemon;
+mod deliveries;
+mod dispatches;
 mod docs;
 mod identity;
+mod installations;
 mod leases;
 mod network;
 mod oidc;

@@ -12,7 +12,8 @@ use crate::support::*;
 /// Every column of every row, as it is and unsealed. It decrypts by itself, from the documented format.
 fn everything_stored(world: &World) -> (String, usize) {
     let key_tables = world.key_tables();
-    let [key] = &key_tables["sealing_keys"][..] else { panic!("one repository has one key") };
+    let key =
+        key_tables["sealing_keys"].iter().find(|key| key["id"] == world.tables()["repositories"][0]["key_id"]).unwrap();
     let cipher = XChaCha20Poly1305::new_from_slice(&key["material"][..32]).unwrap();
     let (mut found, mut unsealed) = (Vec::new(), 0);
     for row in world.tables().values().chain(key_tables.values()).flatten() {
@@ -51,7 +52,8 @@ fn no_planted_secret_source_line_or_absolute_path_is_stored_or_logged() {
     let failure = format!(
         r#"<failure message="expected LIVE&#10;planted-second-line">{source}</failure><system-out>planted-output</system-out>"#
     );
-    let fill = r#"sed "s|LIVE|$DEPLOY_TOKEN|g; s|BASE64|$(printf %s "$DEPLOY_TOKEN" | base64)|; s|ROOT|$PWD|g""#;
+    let fill =
+        r#"sed "s|LIVE|$DEPLOY$DEPLOY_TOKEN|g; s|BASE64|$(printf %s "$DEPLOY$DEPLOY_TOKEN" | base64)|; s|ROOT|$PWD|g""#;
     let check = |id: &str, run: String| format!("[[check]]\nid = \"{id}\"\nrun = {}\n", json!(run));
     let checks = [
         check("lint", format!("{fill} lint")),
@@ -71,8 +73,7 @@ fn no_planted_secret_source_line_or_absolute_path_is_stored_or_logged() {
     world.enroll("builder", &["--baseline"]);
     world.queue(&commit, &["--ref", "sealed-branch-name"]);
     let daemon =
-        run(world.runner("builder", &["daemon", "--once", "--pass-env", "DEPLOY_TOKEN"]).env("DEPLOY_TOKEN", live))
-            .exits(0);
+        run(world.runner("builder", &["daemon", "--once", "--pass-env", "DEPLOY"]).env("DEPLOY", live)).exits(0);
     let local =
         run(world.runner("builder", &["check", "--upload"]).env("DEPLOY_TOKEN", live)).exits(2).says("Uploaded");
     let api_token = world.admin(&["token", "create"])["token"].as_str().unwrap().to_owned();

@@ -39,12 +39,12 @@ fn a_job_that_keeps_failing_backs_off_becomes_a_dead_letter_and_can_be_replayed(
     world.sql("UPDATE jobs SET work = 'unreadable'").unwrap();
     world.advance(61);
     let tries = || text(&world.tables()["jobs"][0], "tries").parse::<u32>().unwrap();
-    assert!((1..10).contains(&until("a first try", || Some(tries()).filter(|tries| *tries > 0))));
+    assert!((1..25).contains(&until("a first try", || Some(tries()).filter(|tries| *tries > 0))));
     let dead = until("a dead letter", || {
-        world.advance(600);
+        world.advance(900);
         world.admin(&["dead-letter", "list"]).get(0).cloned()
     });
-    assert_eq!((tries(), world.show(&id)["state"].as_str()), (10, Some("running")));
+    assert_eq!((tries(), world.show(&id)["state"].as_str()), (25, Some("running")));
 
     world.sql(&format!("UPDATE jobs SET work = '{work}'")).unwrap();
     world.admin(&["dead-letter", "replay", dead["id"].as_str().unwrap()]);

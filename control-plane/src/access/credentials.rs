@@ -12,6 +12,7 @@ use crate::audit::{self, Event};
 use crate::clock::milliseconds;
 use crate::error::{Result, refuse};
 use crate::store::{Tx, stored_enum, table};
+use crate::tenants;
 
 /// For enrollment tokens and sign-in links.
 pub(crate) const SINGLE_USE_LIFETIME: Duration = Duration::from_secs(15 * 60);
@@ -58,6 +59,7 @@ impl Credential {
 }
 
 pub(crate) async fn issue(tx: &Tx, tenant_id: &str, kind: Kind, lifetime: Duration, grant: Grant) -> Result<Issued> {
+    tenants::lock_shared(tx, tenant_id).await?.require_active()?;
     let Grant { name, may_write, repository_id, runner_id } = grant;
     // The redactor knows this prefix.
     let secret = format!("ckp_{kind}_{}", random_hex::<32>());
@@ -91,6 +93,12 @@ pub(crate) async fn use_up(tx: &Tx, credential: &Credential) -> Result<bool> {
 
 pub(crate) async fn end_invitations(tx: &Tx, runner_id: &str) -> Result<()> {
     end(tx, Column::RunnerId.eq(runner_id)).await.map(drop)
+}
+
+/// Ends all of a tenant's, or only those that are limited to one repository.
+pub(crate) async fn end_all(tx: &Tx, tenant_id: &str, repository_id: Option<&str>) -> Result<()> {
+    let of_tenant = Column::TenantId.eq(tenant_id);
+    end(tx, repository_id.map_or(of_tenant, |id| Column::RepositoryId.eq(id))).await.map(drop)
 }
 
 async fn end(tx: &Tx, which: Expr) -> Result<bool> {

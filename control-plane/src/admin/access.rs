@@ -1,7 +1,6 @@
 //! `runner`, `token` and `sign-in`.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context as _;
@@ -12,6 +11,7 @@ use serde_json::json;
 use super::{Context, Output};
 use crate::access::credentials::{self, Grant, Issued};
 use crate::access::{Action, Principal};
+use crate::app::write_private;
 use crate::clock::timestamp;
 use crate::repositories::{self, Repository};
 use crate::runners::enrollment::{self, Invitation};
@@ -66,6 +66,14 @@ pub enum TokenCommand {
 }
 
 impl Context {
+    pub(super) async fn optional_repository(
+        &self,
+        name: Option<&RepositoryName>,
+    ) -> anyhow::Result<Option<Repository>> {
+        let Some(name) = name else { return Ok(None) };
+        self.repository(name).await.map(Some)
+    }
+
     pub(super) async fn repository(&self, name: &RepositoryName) -> anyhow::Result<Repository> {
         Ok(repositories::named(&self.app.store.reader, &Principal::Operator, Action::ManageRuns, &self.tenant.id, name)
             .await?)
@@ -110,7 +118,7 @@ impl RunnerCommand {
             }
             Self::Revoke { runner } => {
                 let tx = app.write().await?;
-                runners::revoke(&tx, &tenant.id, &runner).await?;
+                runners::revoke(&tx, &Principal::Operator, &tenant.id, &runner).await?;
                 tx.commit().await?;
                 Ok(Output::sentence(json!({"revoked": runner}), format!("Revoked {runner}.")))
             }
@@ -133,18 +141,6 @@ fn runner_line(runner: &Runner, repositories: &[Repository]) -> serde_json::Valu
         "repositories": repository_ids.as_ref().map(names), "baseline": row.writes_baselines, "key_id": row.key_id,
         "last_seen_at": row.last_seen_ms.map(timestamp),
     })
-}
-
-fn write_private(path: &Path, secret: &str) -> std::io::Result<()> {
-    let mut options = std::fs::OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let mut file = options.write(true).create(true).truncate(true).open(path)?;
-    #[cfg(unix)]
-    if file.metadata()?.is_file() {
-        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
-    }
-    writeln!(file, "{secret}")
 }
 
 impl TokenCommand {

@@ -1,6 +1,7 @@
 //! The administrator's commands. They open the store directly, so they work whether or not a server runs.
 
 mod access;
+mod github;
 mod output;
 mod runs;
 
@@ -9,6 +10,7 @@ use clap::Subcommand;
 use serde_json::{Value, json};
 
 use self::output::Output;
+use crate::access::Principal;
 use crate::app::{App, StoreOptions};
 use crate::clock::{Clock, timestamp};
 use crate::repositories::{self, GitHubIds, Repository, Settings};
@@ -43,6 +45,9 @@ pub enum Command {
     /// Create, list, show and cancel runs
     #[command(subcommand)]
     Run(runs::RunCommand),
+    /// Set up the GitHub App, and see and steer what it does
+    #[command(subcommand)]
+    Github(github::GitHubCommand),
     /// Print a link that signs a browser in, once, within 15 minutes
     SignIn {
         /// The run that it opens
@@ -56,7 +61,7 @@ pub enum Command {
     },
     /// Count what is held about a tenant, by class
     Inventory,
-    /// List and replay background jobs that ran out of tries
+    /// List and replay background jobs, of any tenant, that ran out of tries
     #[command(subcommand)]
     DeadLetter(DeadLetterCommand),
 }
@@ -109,13 +114,14 @@ pub async fn run(command: Command, store: &StoreOptions, options: &Options) -> a
     let output = match command {
         Command::Tenant(TenantCommand::Add { name }) => {
             let tx = app.write().await?;
-            let tenant = tenants::add(&tx, &name).await?;
+            let tenant = tenants::add(app, &tx, &Principal::Operator, &name).await?;
             tx.commit().await?;
             Output::sentence(tenant_line(&tenant), format!("Added the tenant {name}."))
         }
-        Command::Tenant(TenantCommand::List) => {
-            Output::table(tenants::list(db).await?.iter().map(tenant_line), &["name", "id", "created_at"])
-        }
+        Command::Tenant(TenantCommand::List) => Output::table(
+            tenants::list(db).await?.iter().map(tenant_line),
+            &["name", "state", "routing", "plan", "id", "created_at"],
+        ),
         Command::Repo(RepoCommand::Add { name, git_url, default_branch, github_id, github_owner_id }) => {
             let git_url = git_url.as_deref().map(parse_git_url).transpose()?;
             let github = github_id.zip(github_owner_id).map(|(repository, owner)| GitHubIds { repository, owner });
@@ -128,11 +134,12 @@ pub async fn run(command: Command, store: &StoreOptions, options: &Options) -> a
         }
         Command::Repo(RepoCommand::List) => Output::table(
             repositories::list(db, &tenant.id).await?.iter().map(repository_line),
-            &["name", "default_branch", "github_id", "git_url"],
+            &["name", "removed", "public", "routing", "default_branch", "github_id", "git_url"],
         ),
         Command::Runner(command) => command.run(&context).await?,
         Command::Token(command) => command.run(&context).await?,
         Command::Run(command) => command.run(&context).await?,
+        Command::Github(command) => command.run(&context, store).await?,
         Command::SignIn { run } => access::sign_in(&context, run.as_deref()).await?,
         Command::Audit { limit } => {
             Output::table(audit::list(db, &tenant.id, limit).await?, &["at", "type", "actor", "subject", "metadata"])
@@ -141,15 +148,15 @@ pub async fn run(command: Command, store: &StoreOptions, options: &Options) -> a
             Output::table(lifecycle::inventory(app, &tenant.id).await?, &["class", "rows", "lifetime"])
         }
         Command::DeadLetter(DeadLetterCommand::List) => {
-            let dead = jobs::dead_letters(db, &tenant.id).await?.into_iter();
+            let dead = jobs::dead_letters(db).await?.into_iter();
             Output::table(
-                dead.map(|job| json!({"id": job.id, "tries": job.tries, "work": job.work})),
-                &["id", "tries", "work"],
+                dead.map(|job| json!({"id": job.id, "tenant_id": job.tenant_id, "tries": job.tries, "failure": job.failure, "work": job.work})),
+                &["id", "tries", "failure"],
             )
         }
         Command::DeadLetter(DeadLetterCommand::Replay { id }) => {
             let tx = app.write().await?;
-            jobs::replay(&tx, &tenant.id, &id).await?;
+            jobs::replay(&tx, &id).await?;
             tx.commit().await?;
             Output::sentence(json!({"id": id}), format!("{id} is queued."))
         }
@@ -169,11 +176,29 @@ fn parse_git_url(text: &str) -> anyhow::Result<GitUrl> {
 }
 
 fn tenant_line(tenant: &Tenant) -> Value {
-    json!({"id": tenant.id, "name": tenant.name, "created_at": timestamp(tenant.created_ms)})
+    let state = match tenant {
+        Tenant { erased_ms: Some(_), .. } => "erased",
+        _ if tenant.is_active() => "active",
+        _ => "suspended",
+    };
+    json!({"id": tenant.id, "name": tenant.name, "state": state, "routing": tenant.routing, "plan": tenant.plan, "github_id": tenant.github_id, "created_at": timestamp(tenant.created_ms)})
 }
 
-fn repository_line(
-    Repository { id, name, git_url, default_branch, github_id, github_owner_id, .. }: &Repository,
-) -> Value {
-    json!({"id": id, "name": name, "git_url": git_url, "default_branch": default_branch, "github_id": github_id, "github_owner_id": github_owner_id})
+fn repository_line(repository: &Repository) -> Value {
+    let Repository {
+        id,
+        name,
+        git_url,
+        default_branch,
+        github_id,
+        github_owner_id,
+        is_public,
+        routing,
+        removed_ms,
+        ..
+    } = repository;
+    json!({
+        "id": id, "name": name, "git_url": git_url, "default_branch": default_branch, "github_id": github_id,
+        "github_owner_id": github_owner_id, "public": is_public, "routing": routing, "removed": removed_ms.is_some(),
+    })
 }

@@ -9,7 +9,7 @@ use clap::Subcommand;
 use super::{Context, Output};
 use crate::access::Principal::Operator;
 use crate::runs::view::{self, Filter, Findings, RunDetail};
-use crate::runs::{self};
+use crate::runs::{self, Ending};
 
 #[derive(Subcommand)]
 pub enum RunCommand {
@@ -109,7 +109,9 @@ fn described(run: &RunDetail) -> anyhow::Result<String> {
     let mut text = text.into_bytes();
     match &run.result {
         Some(result) => render::text(result, &LocalDetail::default(), false, &mut text)?,
-        None if line.inferred => text.extend(b"\nERROR: no runner reported a result"),
+        None if line.inferred => {
+            text.extend(["\nERROR: ", line.cause.map_or("", Ending::explanation)].concat().bytes())
+        }
         None => {}
     }
     Ok(String::from_utf8(text)?.trim_end().to_owned())

@@ -59,8 +59,8 @@ pub(super) fn invalid(why: &str) -> Error {
 }
 
 impl Issuers {
-    pub(super) fn new(urls: &[ServerUrl], http: reqwest::Client) -> Self {
-        Self { http, keys: urls.iter().map(|url| (url.to_string(), Mutex::default())).collect() }
+    pub(super) fn new(urls: Vec<String>, http: reqwest::Client) -> Self {
+        Self { http, keys: urls.into_iter().map(|url| (url, Mutex::default())).collect() }
     }
 
     pub(crate) async fn verify(&self, token: &str, audience: &str, now_ms: i64) -> Result<Proof> {

@@ -16,9 +16,9 @@ use super::{Service, Shared};
 use crate::access::credentials::{self, Kind};
 use crate::access::{Action, Principal};
 use crate::error::{Error, Result, refuse};
-use crate::repositories;
 use crate::runs::view::{self, Filter, Findings, RunDetail, RunLine};
 use crate::runs::{self};
+use crate::{repositories, tenants};
 
 const RUNS_PER_PAGE: u32 = 100;
 
@@ -39,8 +39,11 @@ impl Caller {
     pub(super) async fn holding(service: &Service, kind: Kind, secret: Option<&str>) -> Result<Option<Self>> {
         let Some(secret) = secret else { return Ok(None) };
         let credential = credentials::find(&service.app.store.reader, kind, secret).await?;
-        let live = credential.filter(|credential| credential.is_live(service.app.clock.now_ms()));
-        Ok(live.map(|credential| Self { tenant_id: credential.tenant_id.clone(), who: Principal::Bearer(credential) }))
+        let Some(live) = credential.filter(|credential| credential.is_live(service.app.clock.now_ms())) else {
+            return Ok(None);
+        };
+        let tenant = tenants::get(&service.app.store.reader, &live.tenant_id).await?;
+        Ok(tenant.is_active().then_some(Self { tenant_id: tenant.id, who: Principal::Bearer(live) }))
     }
 }
 

@@ -5,26 +5,19 @@ mod body;
 mod pages;
 mod runner_api;
 mod signed;
+mod webhooks;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use checkpost_protocol::{ErrorCode, Problem, ServerUrl};
-use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
+use checkpost_protocol::{ErrorCode, Problem};
 
-use crate::app::App;
 use crate::error::{Error, Result, refuse};
-use crate::github::GitHub;
-use crate::runs::wakeups::Wakeups;
-
-/// A result can take several hundred megabytes while it is parsed.
-const RESULTS_AT_ONCE: usize = 4;
+use crate::service::Service;
 
 const SECURITY_HEADERS: [(HeaderName, &str); 4] = [
     (
@@ -36,38 +29,14 @@ const SECURITY_HEADERS: [(HeaderName, &str); 4] = [
     (header::CACHE_CONTROL, "no-store"),
 ];
 
-pub(crate) struct Service {
-    pub(crate) app: Arc<App>,
-    pub(crate) public_url: ServerUrl,
-    pub(crate) wakeups: Wakeups,
-    pub(crate) stopping: CancellationToken,
-    pub(crate) github: GitHub,
-    lease: Duration,
-    result_slots: Arc<Semaphore>,
-}
-
 type Shared = State<Arc<Service>>;
-
-impl Service {
-    pub(crate) fn new(app: Arc<App>, public_url: ServerUrl, lease: Duration, github: GitHub) -> Self {
-        let (wakeups, stopping) = Default::default();
-        Self {
-            app,
-            public_url,
-            wakeups,
-            stopping,
-            github,
-            lease,
-            result_slots: Arc::new(Semaphore::new(RESULTS_AT_ONCE)),
-        }
-    }
-}
 
 pub(crate) fn router(service: Arc<Service>) -> Router {
     let routes = Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .merge(runner_api::routes())
+        .merge(webhooks::routes())
         .merge(api::routes())
         .merge(pages::routes())
         .method_not_allowed_fallback(async || {
@@ -98,6 +67,7 @@ impl Error {
     fn into_problem(self) -> Problem {
         match self {
             Self::Refused(problem) => problem,
+            Self::NotBefore(_) | Self::GitHub(_) => Problem::new(ErrorCode::Unavailable, self.to_string()),
             Self::Internal(error) => {
                 tracing::error!("a request failed: {error:#}");
                 Problem::new(ErrorCode::Internal, "the server failed: its log has the cause")

@@ -13,7 +13,8 @@ use super::body::{self, Id};
 use super::signed::{Signed, Unverified, signed_bytes, signed_json};
 use super::{Service, Shared};
 use crate::error::Result;
-use crate::github::workflow_jobs;
+use crate::github::oidc::Proof;
+use crate::github::{probes, workflow_jobs};
 use crate::runners::enrollment;
 use crate::runs::results::Expected;
 use crate::runs::{attempts, leases};
@@ -26,6 +27,7 @@ pub(super) fn routes() -> Router<Arc<Service>> {
         .route(routes::CLAIM, post(claim))
         .route(routes::OPEN, post(open))
         .route(routes::OPEN_JOB, post(open_job))
+        .route(routes::PROBE, post(probe))
         .route(routes::EVENTS, post(event))
         .route(routes::HEARTBEAT, post(heartbeat))
         .route(routes::RELINQUISH, post(relinquish))
@@ -91,17 +93,29 @@ async fn open(State(service): Shared, signed: Signed, body: Body) -> Result<Json
     granted.into_lease(app, public_url, *lease).await.map(Json)
 }
 
-async fn open_job(State(service): Shared, signature: Unverified, body: Body) -> Result<Json<Lease>> {
-    let Service { app, public_url, lease, github, .. } = &*service;
-    let request: OpenJob = signed_json(&signature.headers, body).await?;
-    let (_, nonce) = signature.verify(app, &request.public_key)?;
-    let proof =
-        github.issuers.verify(&request.token, &public_url.audience(&request.public_key), app.clock.now_ms()).await?;
+/// The transaction for a request that a job signed with a fresh key, and what its token proves.
+async fn begin_as_job(service: &Service, signature: &Unverified, key: &PublicKey, token: &str) -> Result<(Tx, Proof)> {
+    let Service { app, public_url, github, .. } = service;
+    let (_, nonce) = signature.verify(app, key)?;
+    let proof = github.issuers.verify(token, &public_url.audience(key), app.clock.now_ms()).await?;
     let tx = app.write().await?;
-    nonce.consume(&tx).await?;
+    nonce.consume(&tx).await.map(|()| (tx, proof))
+}
+
+async fn open_job(State(service): Shared, signature: Unverified, body: Body) -> Result<Json<Lease>> {
+    let Service { app, public_url, lease, .. } = &*service;
+    let request: OpenJob = signed_json(&signature.headers, body).await?;
+    let (tx, proof) = begin_as_job(&service, &signature, &request.public_key, &request.token).await?;
     let granted = workflow_jobs::open(app, &tx, request, &proof, *lease).await?;
     tx.commit().await?;
     granted.into_lease(app, public_url, *lease).await.map(Json)
+}
+
+async fn probe(State(service): Shared, signature: Unverified, body: Body) -> Acknowledgement {
+    let request: Probe = signed_json(&signature.headers, body).await?;
+    let (tx, proof) = begin_as_job(&service, &signature, &request.public_key, &request.token).await?;
+    probes::report(&service.app, &tx, &request, &proof).await?;
+    acknowledge(tx).await
 }
 
 async fn event(State(service): Shared, signed: Signed, body: Body) -> Acknowledgement {

@@ -1,5 +1,6 @@
 //! What is kept, and for how long.
 
+pub(crate) mod offboarding;
 mod registry;
 
 use sea_orm::ConnectionTrait;
@@ -17,6 +18,7 @@ pub(crate) async fn sweep(app: &App) -> Result<()> {
     let tx = app.write().await?;
     nonces::delete_expired(&tx).await?;
     credentials::delete_ended(&tx).await?;
+    crate::github::inbox::delete_expired(&tx).await?;
     tx.commit().await
 }
 

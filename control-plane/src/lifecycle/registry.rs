@@ -63,6 +63,20 @@ pub const CLASSES: &[DataClass] = &[
         lifetime: "kept",
     },
     DataClass {
+        name: "github",
+        tables: &["installations", "deliveries", "heads", "check_runs", "dispatches", "setup_revisions"],
+        owner: TENANT,
+        content: "ids",
+        lifetime: "kept",
+    },
+    DataClass {
+        name: "erased",
+        tables: &["erased_on_github"],
+        owner: Owner::Deployment,
+        content: "digests",
+        lifetime: "kept",
+    },
+    DataClass {
         name: "jobs",
         tables: &["jobs"],
         owner: TENANT,

@@ -28,7 +28,7 @@ pub(crate) async fn invite(tx: &Tx, tenant_id: &str, invitation: Invitation<'_>)
     };
     match super::lock(tx, tenant_id, name).await? {
         Some(earlier) if earlier.key_id.is_some() => return Err(taken()),
-        Some(earlier) => super::revoke(tx, tenant_id, &earlier.id).await?,
+        Some(earlier) => super::revoke(tx, &Principal::Operator, tenant_id, &earlier.id).await?,
         None => {}
     }
     let id = tx.new_id();
@@ -40,6 +40,7 @@ pub(crate) async fn invite(tx: &Tx, tenant_id: &str, invitation: Invitation<'_>)
         all_repositories: repositories.is_empty(),
         writes_baselines,
         is_job: false,
+        is_daemon: false,
         key_id: None,
         public_key: None,
         created_ms: tx.now,
@@ -64,21 +65,16 @@ pub(crate) async fn invite(tx: &Tx, tenant_id: &str, invitation: Invitation<'_>)
 }
 
 /// Registers the key of a GitHub Actions job, which reaches one repository.
-pub(crate) async fn admit_job(
-    tx: &Tx,
-    repository: &Repository,
-    name: String,
-    key: &PublicKey,
-    writes_baselines: bool,
-) -> Result<Runner> {
+pub(crate) async fn admit_job(tx: &Tx, repository: &Repository, name: String, key: &PublicKey) -> Result<Runner> {
     let row = runner::Model {
         id: tx.new_id(),
         tenant_id: repository.tenant_id.clone(),
         name,
         labels: String::new(),
         all_repositories: false,
-        writes_baselines,
+        writes_baselines: false,
         is_job: true,
+        is_daemon: false,
         key_id: Some(key.thumbprint()),
         public_key: Some((*key).into()),
         created_ms: tx.now,
@@ -103,6 +99,8 @@ pub(crate) async fn enroll(tx: &Tx, request: &Enroll) -> Result<Enrolled> {
         refuse(ErrorCode::InvalidToken, detail)
     };
     let token = credentials::find(&**tx, Kind::Enrollment, &request.token).await?.ok_or_else(invalid)?;
+    let tenant = tenants::lock_shared(tx, &token.tenant_id).await?;
+    tenant.require_active()?;
     let runner_id = token.runner_id.as_deref().unwrap_or_default();
     let row = super::lock(tx, &token.tenant_id, runner_id).await?.ok_or_else(invalid)?;
     let runner = Runner::load(&**tx, row).await?;
@@ -111,7 +109,6 @@ pub(crate) async fn enroll(tx: &Tx, request: &Enroll) -> Result<Enrolled> {
         credentials::use_up(tx, &token).await?.then_some(()).ok_or_else(invalid)?;
         set_key(tx, &runner, &request.public_key, Event::RunnerEnrolled { key_id: &key_id }).await?;
     }
-    let tenant = tenants::get(&**tx, &token.tenant_id).await?;
     let label = |name: String| Label::try_from(name).map_err(anyhow::Error::from);
     Ok(Enrolled { runner_id: runner.row.id, name: label(runner.row.name)?, tenant: label(tenant.name)? })
 }

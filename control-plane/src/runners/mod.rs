@@ -7,11 +7,12 @@ use checkpost_protocol::{ErrorCode, PublicKey};
 use sea_orm::sea_query::{Expr, LockType};
 use sea_orm::*;
 
-use crate::access::{Principal, credentials};
+use crate::access::{self, Action, Principal, credentials};
 use crate::audit::{self, Event};
 use crate::error::{Error, Result, refuse};
-use crate::runs;
+use crate::repositories::Repository;
 use crate::store::{Tx, table};
+use crate::{runs, tenants};
 
 table!(runner = "runners" {
     #[sea_orm(primary_key, auto_increment = false)]
@@ -23,6 +24,7 @@ table!(runner = "runners" {
     pub all_repositories: bool,
     pub writes_baselines: bool,
     pub is_job: bool,
+    pub is_daemon: bool,
     pub key_id: Option<String>,
     pub public_key: Option<String>,
     pub created_ms: i64,
@@ -100,8 +102,9 @@ pub(crate) async fn get(db: &impl ConnectionTrait, id: &str) -> Result<Option<ru
     Ok(Entity::find_by_id(id).one(db).await?)
 }
 
-/// Confirms that the runner still has its key, and holds it so until the transaction ends.
+/// Confirms that the runner still has its key and an active tenant, and holds them so until the transaction ends.
 pub(crate) async fn confirm(tx: &Tx, runner: &Runner) -> Result<()> {
+    tenants::lock_shared(tx, &runner.row.tenant_id).await?.require_active()?;
     let unchanged =
         Column::Id.eq(&runner.row.id).and(Column::KeyId.eq(runner.row.key_id.clone())).and(Column::RevokedMs.is_null());
     let seen =
@@ -134,8 +137,28 @@ async fn lock(tx: &Tx, tenant_id: &str, id_or_name: &str) -> Result<Option<runne
     Ok(named.lock(LockType::NoKeyUpdate).one(&**tx).await?)
 }
 
+/// Whether a daemon that may take the repository's runs has been heard from since then.
+pub(crate) async fn any_seen_since(db: &impl ConnectionTrait, repository: &Repository, since_ms: i64) -> Result<bool> {
+    let runners = list(db, &repository.tenant_id).await?.into_iter();
+    let mut live =
+        runners.filter(|it| it.row.revoked_ms.is_none() && it.row.is_daemon && it.row.last_seen_ms >= Some(since_ms));
+    Ok(live.any(|it| access::authorize(&it.principal(), Action::Report, &repository.tenant_id, &repository.id).is_ok()))
+}
+
+/// A runner that only uploads from some CI takes no queued run.
+pub(crate) async fn note_claim(tx: &Tx, runner: &Runner) -> Result<()> {
+    if !runner.row.is_daemon {
+        Entity::update_many()
+            .col_expr(Column::IsDaemon, Expr::value(true))
+            .filter(Column::Id.eq(&runner.row.id))
+            .exec(&**tx)
+            .await?;
+    }
+    Ok(())
+}
+
 /// Its leases end at once, and their runs go back to the queue.
-pub(crate) async fn revoke(tx: &Tx, tenant_id: &str, id_or_name: &str) -> Result<()> {
+pub(crate) async fn revoke(tx: &Tx, who: &Principal, tenant_id: &str, id_or_name: &str) -> Result<()> {
     let missing =
         || refuse(ErrorCode::NotFound, format!("there is no runner {id_or_name} to revoke: `runner list` shows them"));
     let id = lock(tx, tenant_id, id_or_name).await?.ok_or_else(missing)?.id;
@@ -145,6 +168,6 @@ pub(crate) async fn revoke(tx: &Tx, tenant_id: &str, id_or_name: &str) -> Result
         .exec(&**tx)
         .await?;
     credentials::end_invitations(tx, &id).await?;
-    audit::record(tx, tenant_id, &Principal::Operator, &id, Event::RunnerRevoked).await?;
+    audit::record(tx, tenant_id, who, &id, Event::RunnerRevoked).await?;
     runs::attempts::take_back_from(tx, &id).await
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use checkpost_findings::{Decision, Message};
+use checkpost_findings::Message;
 use checkpost_protocol::ErrorCode;
 use sea_orm::sea_query::Expr;
 use sea_orm::*;
@@ -126,14 +126,11 @@ pub(crate) async fn take_back_from(tx: &Tx, runner_id: &str) -> Result<()> {
 /// Requeues the run, or ends it as an error if no other attempt is possible.
 async fn abandon(tx: &Tx, who: &Principal, run: &mut Run, attempt: &Attempt, cause: Ending) -> Result<()> {
     end(tx, attempt, cause, None).await?;
-    let (state, event) = if run.origin == Origin::Queue && run.attempts < MOST_ATTEMPTS {
-        (State::Queued, Event::RunRequeued { attempt: attempt.number, cause })
-    } else {
-        (run.decision, run.inferred) = (Some(Decision::Error.to_string()), true);
-        (State::Completed, Event::RunCompleted { attempt: attempt.number, decision: Decision::Error, inferred: true })
-    };
-    super::enter(tx, run, state, Some(cause)).await?;
-    audit::record(tx, &run.tenant_id, who, &run.id, event).await
+    if run.origin != Origin::Queue || run.attempts >= MOST_ATTEMPTS {
+        return super::endings::infer_error(tx, who, run, cause).await;
+    }
+    super::enter(tx, run, State::Queued, Some(cause)).await?;
+    audit::record(tx, &run.tenant_id, who, &run.id, Event::RunRequeued { attempt: attempt.number, cause }).await
 }
 
 pub(super) async fn end_current(tx: &Tx, run: &Run, ending: Ending) -> Result<()> {

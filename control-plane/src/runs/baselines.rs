@@ -48,7 +48,8 @@ pub(super) async fn to_compare_with(tx: &Tx, vault: &Vault, run: &Run) -> Result
 
 /// The commit that a result could be a baseline for.
 pub(super) fn candidate<'a>(who: &Principal, run: &Run, result: &'a RunResult) -> Option<&'a Commit> {
-    let may_write = access::authorize(who, Action::WriteBaseline, &run.tenant_id, &run.repository_id).is_ok();
+    let may_write =
+        run.from_push || access::authorize(who, Action::WriteBaseline, &run.tenant_id, &run.repository_id).is_ok();
     result.commit.as_ref().filter(|commit| may_write && run.trusted && !commit.dirty && result.is_complete())
 }
 
@@ -62,7 +63,7 @@ pub(super) async fn offer(
 ) -> Result<()> {
     let target = vault.target(run)?;
     let Some(branch) = target.git_ref.as_ref().and_then(GitRef::branch) else { return Ok(()) };
-    repositories::lock(tx, &vault.repository).await?;
+    repositories::lock(tx, &vault.repository.id).await?;
     if let Some(current) = current(tx, vault, &target.suite, branch).await? {
         let summary: Option<Summary> = vault.read(&**tx, &current.id, Part::Summary).await?;
         if summary.and_then(|summary| summary.result.commit).is_some_and(|current| is_older(commit, &current)) {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use checkpost_protocol::Target;
+use checkpost_protocol::{GitRef, Target};
 use sea_orm::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -46,18 +46,28 @@ impl fmt::Display for Part {
 
 /// A repository, with its key.
 #[derive(Clone)]
-pub(super) struct Vault {
-    pub(super) repository: Repository,
-    pub(super) key: SealingKey,
+pub(crate) struct Vault {
+    pub(crate) repository: Repository,
+    pub(crate) key: SealingKey,
 }
 
 impl Vault {
-    pub(super) async fn of(app: &App, repository: Repository) -> Result<Self> {
+    pub(crate) async fn of(app: &App, repository: Repository) -> Result<Self> {
         Ok(Self { key: app.keys.get(&repository.key_id).await?, repository })
     }
 
-    pub(super) async fn for_run(app: &App, run: &Run) -> Result<Self> {
+    pub(crate) async fn for_run(app: &App, run: &Run) -> Result<Self> {
         Self::of(app, repositories::get(&app.store.reader, &run.repository_id).await?).await
+    }
+
+    pub(crate) fn ref_digest(&self, git_ref: Option<&GitRef>) -> String {
+        self.key.digest(&[b"ref", git_ref.map(GitRef::full).as_deref().unwrap_or_default().as_bytes()])
+    }
+
+    pub(super) fn target_digest(&self, target: &Target) -> String {
+        let git_ref = target.git_ref.as_ref().map(GitRef::full);
+        self.key
+            .digest(&[target.commit.as_str(), git_ref.as_deref().unwrap_or_default(), &target.suite].map(str::as_bytes))
     }
 
     fn place(&self, run_id: &str, part: Part) -> String {
@@ -68,7 +78,7 @@ impl Vault {
         self.key.seal(&self.place(run_id, Part::Target), target)
     }
 
-    pub(super) fn target(&self, run: &Run) -> Result<Target> {
+    pub(crate) fn target(&self, run: &Run) -> Result<Target> {
         self.key.open(&self.place(&run.id, Part::Target), &run.sealed_target)
     }
 

@@ -2,22 +2,22 @@
 
 use std::time::Duration;
 
-use checkpost_protocol::{Claim, Label, Lease, Open, ServerUrl, Target, Trust};
+use checkpost_protocol::{Claim, Label, Lease, Open, ServerUrl, Trust};
 use sea_orm::sea_query::{Expr, LockBehavior, LockType, Query};
 use sea_orm::*;
 
 use super::attempts::Attempt;
 use super::content::{Part, Vault};
 use super::tables::{Origin, Stage, attempt, label, run};
-use super::{Run, State, baselines};
+use super::{Provenance, Run, State, baselines};
 use crate::access::{self, Action};
 use crate::app::App;
 use crate::audit::{self, Event};
 use crate::clock::milliseconds;
 use crate::error::Result;
 use crate::jobs::{self, Work};
-use crate::repositories::{self, Repository};
-use crate::runners::Runner;
+use crate::repositories;
+use crate::runners::{self, Runner};
 use crate::store::Tx;
 
 const HEARTBEATS_PER_LEASE: u32 = 4;
@@ -38,6 +38,7 @@ fn eligible(runner: &Runner, claim: &Claim) -> Select<run::Entity> {
         .to_owned();
     run::Entity::find()
         .filter(run::Column::State.eq(State::Queued))
+        .filter(run::Column::Origin.eq(Origin::Queue))
         .filter(run::Column::TenantId.eq(&runner.row.tenant_id))
         .apply_if(runner.repository_ids.as_ref(), |runs, ids| runs.filter(run::Column::RepositoryId.is_in(ids)))
         .filter(Expr::not_exists(unmet))
@@ -57,6 +58,7 @@ pub(crate) async fn claim(
     claim: &Claim,
     lease: Duration,
 ) -> Result<Option<Granted>> {
+    runners::note_claim(tx, runner).await?;
     let request_id = &claim.request_id;
     if let Some(earlier) = granted_earlier(app, tx, runner, request_id).await? {
         return Ok(earlier.still_live(tx).ok());
@@ -76,27 +78,10 @@ pub(crate) async fn open(app: &App, tx: &Tx, runner: &Runner, request: Open, lea
     let who = runner.principal();
     let repository =
         repositories::named(&**tx, &who, Action::Report, &runner.row.tenant_id, &request.repository).await?;
-    let opening = Opening { request_id: request.request_id, repository, target: request.target, trust: Trust::Trusted };
-    open_new(app, tx, runner, opening, lease).await
-}
-
-pub(crate) struct Opening {
-    pub(crate) request_id: Label,
-    pub(crate) repository: Repository,
-    pub(crate) target: Target,
-    pub(crate) trust: Trust,
-}
-
-pub(crate) async fn open_new(
-    app: &App,
-    tx: &Tx,
-    runner: &Runner,
-    opening: Opening,
-    lease: Duration,
-) -> Result<Granted> {
-    let vault = Vault::of(app, opening.repository).await?;
-    let run = super::create(tx, &runner.principal(), &vault, opening.target, Origin::Opened, opening.trust).await?;
-    grant(tx, runner, &opening.request_id, vault, run, lease).await
+    let vault = Vault::of(app, repository).await?;
+    let run =
+        super::create(tx, &who, &vault, request.target, Provenance::asked_for(Origin::Opened, Trust::Trusted)).await?;
+    grant(tx, runner, &request.request_id, vault, run, lease).await
 }
 
 /// A retry whose first try got through.
@@ -112,7 +97,8 @@ pub(crate) async fn granted_earlier(
     Ok(Some(Granted { vault: Vault::for_run(app, &run).await?, run, attempt }))
 }
 
-async fn grant(
+/// The run is locked, and is queued or has only an inferred verdict.
+pub(crate) async fn grant(
     tx: &Tx,
     runner: &Runner,
     request_id: &Label,
@@ -120,7 +106,7 @@ async fn grant(
     mut run: Run,
     lease: Duration,
 ) -> Result<Granted> {
-    run.attempts += 1;
+    (run.attempts, run.decision, run.inferred) = (run.attempts + 1, None, false);
     run.baseline_run_id = baselines::to_compare_with(tx, &vault, &run).await?;
     let attempt = Attempt {
         id: tx.new_id(),
@@ -138,7 +124,7 @@ async fn grant(
     };
     tx.insert(attempt.clone().into_active_model()).await?;
     super::enter(tx, &mut run, State::Running, None).await?;
-    jobs::enqueue(tx, &run.tenant_id, &Work::ExpireLease { attempt_id: attempt.id.clone() }, attempt.lease_until_ms)
+    jobs::enqueue(tx, &vault.repository, &Work::ExpireLease { attempt_id: attempt.id.clone() }, attempt.lease_until_ms)
         .await?;
     audit::record(tx, &run.tenant_id, &runner.principal(), &run.id, Event::RunClaimed { attempt: attempt.number })
         .await?;
@@ -168,7 +154,7 @@ impl Granted {
                 repository_id: vault.repository.id.parse()?,
                 git_url: vault.repository.git_url.as_deref().map(str::parse).transpose()?,
                 target,
-                trust: if run.trusted { Trust::Trusted } else { Trust::Untrusted },
+                trust: run.trust(),
                 heartbeat_ms: (lease / HEARTBEATS_PER_LEASE).as_millis() as u64,
                 baseline,
             })

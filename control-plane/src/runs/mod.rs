@@ -3,6 +3,7 @@
 pub(crate) mod attempts;
 mod baselines;
 mod content;
+pub(crate) mod endings;
 pub(crate) mod leases;
 pub(crate) mod results;
 mod tables;
@@ -14,16 +15,52 @@ use std::fmt::Display;
 use checkpost_protocol::{ErrorCode, GitRef, Label, Target, Trust};
 use sea_orm::*;
 
-use self::content::Vault;
+pub(crate) use self::content::Vault;
 pub(crate) use self::tables::run::Model as Run;
-pub(crate) use self::tables::{Ending, State};
-use self::tables::{Origin, label, run, transition};
+pub(crate) use self::tables::{Ending, Origin, State};
+use self::tables::{label, run, transition};
 use crate::access::{self, Action, Principal};
 use crate::app::App;
 use crate::audit::{self, Event};
 use crate::error::{Result, refuse};
 use crate::repositories::{self, Repository};
 use crate::store::Tx;
+use crate::{github, tenants};
+
+/// How a run came about.
+#[derive(Clone, Copy)]
+pub(crate) struct Provenance {
+    pub(crate) origin: Origin,
+    pub(crate) trust: Trust,
+    /// GitHub has said that the commit was pushed to the ref, so the run may become its baseline.
+    pub(crate) from_push: bool,
+    pub(crate) has_check_run: bool,
+}
+
+impl Provenance {
+    pub(crate) fn asked_for(origin: Origin, trust: Trust) -> Self {
+        Self { origin, trust, from_push: false, has_check_run: false }
+    }
+}
+
+impl Run {
+    pub(crate) fn trust(&self) -> Trust {
+        if self.trusted { Trust::Trusted } else { Trust::Untrusted }
+    }
+
+    pub(crate) fn provenance(&self) -> Provenance {
+        Provenance {
+            origin: self.origin,
+            trust: self.trust(),
+            from_push: self.from_push,
+            has_check_run: self.has_check_run,
+        }
+    }
+
+    pub(crate) fn is_over(&self) -> bool {
+        matches!(self.state, State::Completed | State::Cancelled)
+    }
+}
 
 /// Queues a run for a daemon that has all of `labels`. The caller has authorized `who` for the repository.
 pub(crate) async fn queue(
@@ -36,7 +73,7 @@ pub(crate) async fn queue(
 ) -> Result<Run> {
     let vault = Vault::of(app, repository).await?;
     let tx = app.write().await?;
-    let run = create(&tx, who, &vault, target, Origin::Queue, trust).await?;
+    let run = create(&tx, who, &vault, target, Provenance::asked_for(Origin::Queue, trust)).await?;
     for label in labels {
         let row = label::Model { tenant_id: run.tenant_id.clone(), run_id: run.id.clone(), label: label.to_string() };
         tx.insert_if_new(row.into_active_model()).await?;
@@ -46,36 +83,50 @@ pub(crate) async fn queue(
 }
 
 /// Another run of the same commit, ref and suite gets the next re-run number.
-async fn create(tx: &Tx, who: &Principal, vault: &Vault, target: Target, origin: Origin, trust: Trust) -> Result<Run> {
+pub(crate) async fn create(
+    tx: &Tx,
+    who: &Principal,
+    vault: &Vault,
+    target: Target,
+    provenance: Provenance,
+) -> Result<Run> {
+    let Provenance { origin, trust, from_push, has_check_run } = provenance;
     let target = Target { git_ref: target.git_ref.as_ref().map(GitRef::full), ..target };
     let target = match (&target.base, trust) {
         // Safe mode takes its configuration from the base.
         (None, Trust::Untrusted) => Target { base: vault.repository.default_branch.parse().ok(), ..target },
         _ => target,
     };
-    let parts = [target.commit.as_str(), target.git_ref.as_deref().unwrap_or_default(), &target.suite];
-    let target_digest = vault.key.digest(&parts.map(str::as_bytes));
-    let repository = &vault.repository;
-    repositories::lock(tx, repository).await?;
-    let same = run::Column::RepositoryId.eq(&repository.id).and(run::Column::TargetDigest.eq(&target_digest));
-    let previous = run::Entity::find().filter(same).order_by_desc(run::Column::Rerun).one(&**tx).await?;
+    tenants::lock_shared(tx, &vault.repository.tenant_id).await?.require_active()?;
+    let repository = repositories::lock(tx, &vault.repository.id).await?;
+    if repository.removed_ms.is_some() {
+        return Err(refuse(
+            ErrorCode::Suspended,
+            "this repository was removed from the GitHub App, or its erasure is pending",
+        ));
+    }
+    let previous = latest_of(&**tx, vault, &target).await?;
 
     let id = tx.new_id();
     let run = Run {
         tenant_id: repository.tenant_id.clone(),
         repository_id: repository.id.clone(),
         commit_id: target.commit.to_string(),
-        target_digest,
+        target_digest: vault.target_digest(&target),
+        ref_digest: vault.ref_digest(target.git_ref.as_ref()),
         rerun: previous.map_or(0, |previous| previous.rerun + 1),
         sealed_target: vault.seal_target(&id, &target),
         id,
         origin,
         trusted: trust == Trust::Trusted,
+        from_push,
+        has_check_run,
         state: State::Queued,
         attempts: 0,
         baseline_run_id: None,
         decision: None,
         inferred: false,
+        cause: None,
         errors: 0,
         warnings: 0,
         notes: 0,
@@ -87,6 +138,18 @@ async fn create(tx: &Tx, who: &Principal, vault: &Vault, target: Target, origin:
     let event = Event::RunCreated { repository_id: &repository.id, trusted: run.trusted };
     audit::record(tx, &run.tenant_id, who, &run.id, event).await?;
     Ok(run)
+}
+
+pub(crate) async fn latest_of(db: &impl ConnectionTrait, vault: &Vault, target: &Target) -> Result<Option<Run>> {
+    let same = run::Column::RepositoryId
+        .eq(&vault.repository.id)
+        .and(run::Column::TargetDigest.eq(vault.target_digest(target)));
+    Ok(run::Entity::find().filter(same).order_by_desc(run::Column::Rerun).one(db).await?)
+}
+
+/// For the server's own work.
+pub(crate) async fn find(db: &impl ConnectionTrait, id: &str) -> Result<Option<Run>> {
+    Ok(run::Entity::find_by_id(id).one(db).await?)
 }
 
 /// Decided before anything of the run's is unsealed.
@@ -106,17 +169,17 @@ pub(crate) async fn cancel(app: &App, who: &Principal, id: &str) -> Result<Run> 
     match run.state {
         State::Cancelled => return Ok(run),
         State::Completed => return Err(refuse(ErrorCode::Conflict, "the run has already completed")),
-        State::Running => attempts::end_current(&tx, &run, Ending::Cancelled).await?,
-        State::Queued => {}
+        State::Running | State::Queued => endings::cancel(&tx, who, &mut run, Ending::Cancelled).await?,
     }
-    enter(&tx, &mut run, State::Cancelled, None).await?;
-    audit::record(&tx, &run.tenant_id, who, &run.id, Event::RunCancelled).await?;
     tx.commit().await?;
     Ok(run)
 }
 
 /// What a queued run needs, in words.
-fn waiting_for(run: &Run, labels: &[String]) -> Option<String> {
+pub(crate) fn waiting_for(run: &Run, labels: &[String]) -> Option<String> {
+    if run.origin == Origin::Dispatch {
+        return (run.state == State::Queued).then(|| "the dispatched workflow to start".into());
+    }
     let labels = (!labels.is_empty()).then(|| format!(" with the labels {}", labels.join(", ")));
     let safe_mode = if run.trusted {
         ""
@@ -126,21 +189,22 @@ fn waiting_for(run: &Run, labels: &[String]) -> Option<String> {
     (run.state == State::Queued).then(|| format!("a daemon{}{safe_mode}", labels.unwrap_or_default()))
 }
 
-async fn lock(tx: &Tx, id: &str) -> Result<Run> {
+pub(crate) async fn lock(tx: &Tx, id: &str) -> Result<Run> {
     let locked = run::Entity::find_by_id(id).lock(sea_query::LockType::NoKeyUpdate).one(&**tx).await?;
     Ok(locked.ok_or(DbErr::RecordNotFound(id.into()))?)
 }
 
 /// Saves a locked run in a new state. No state is entered any other way.
 async fn enter(tx: &Tx, run: &mut Run, state: State, cause: Option<Ending>) -> Result<()> {
-    run.state = state;
-    run.finished_ms = matches!(state, State::Completed | State::Cancelled).then_some(tx.now);
+    (run.state, run.cause) = (state, cause);
+    run.finished_ms = run.is_over().then_some(tx.now);
     let change = run::ActiveModel {
         state: Set(state),
         attempts: Set(run.attempts),
         baseline_run_id: Set(run.baseline_run_id.clone()),
         decision: Set(run.decision.clone()),
         inferred: Set(run.inferred),
+        cause: Set(cause),
         errors: Set(run.errors),
         warnings: Set(run.warnings),
         notes: Set(run.notes),
@@ -148,6 +212,9 @@ async fn enter(tx: &Tx, run: &mut Run, state: State, cause: Option<Ending>) -> R
         ..Default::default()
     };
     run::Entity::update_many().set(change).filter(run::Column::Id.eq(&run.id)).exec(&**tx).await?;
+    if run.has_check_run {
+        github::check_runs::publish_later(tx, run).await?;
+    }
     // A run starts running by being claimed, which is its attempt's first stage.
     match state {
         State::Running => record_transition(tx, run, tables::Stage::Claimed, cause).await,

@@ -15,6 +15,7 @@ use crate::access::Action;
 use crate::app::App;
 use crate::audit::{self, Event};
 use crate::error::{Result, refuse};
+use crate::github::check_runs;
 use crate::runners::Runner;
 use crate::store::Tx;
 
@@ -22,6 +23,8 @@ use crate::store::Tx;
 pub(super) struct Summary {
     pub(super) result: RunResult,
     pub(super) stored_findings: usize,
+    /// They come first.
+    pub(super) findings_in_scope: usize,
     pub(super) signature: Evidence,
 }
 
@@ -31,6 +34,8 @@ pub(crate) struct Expected {
     attempt: Attempt,
     run: Run,
     vault: Vault,
+    /// What the result may be for. Empty for a job that may have checked out anything, and publishes nothing.
+    commits: Vec<String>,
 }
 
 /// A result that only has to be written.
@@ -47,14 +52,17 @@ impl Expected {
     pub(crate) async fn under(app: &App, runner: &Runner, lease_id: &str) -> Result<Self> {
         let attempt = attempts::held_by(&app.store.reader, runner, lease_id).await?;
         let run = super::get(&app.store.reader, &runner.principal(), Action::Report, &attempt.run_id).await?;
-        Ok(Self { runner: runner.clone(), vault: Vault::for_run(app, &run).await?, attempt, run })
+        let mut commits =
+            Vec::from_iter((run.trusted || run.has_check_run || !runner.row.is_job).then(|| run.commit_id.clone()));
+        if runner.row.is_job {
+            commits.extend(check_runs::head_of(&app.store.reader, &run.id).await?);
+        }
+        Ok(Self { runner: runner.clone(), vault: Vault::for_run(app, &run).await?, attempt, run, commits })
     }
 
     /// The slow part, so it is done outside any transaction. Parsing `result` has redacted it again.
     pub(crate) fn seal(self, mut result: RunResult, json: &[u8], signature: Evidence) -> Result<Sealed> {
-        // Some workflows check out other code than their token names, and such a run is never a baseline.
-        let names_its_commit = self.run.trusted || !self.runner.row.is_job;
-        validate(&result, names_its_commit.then_some(&self.run.commit_id))?;
+        validate(&result, &self.commits)?;
         let Self { vault, run, runner, .. } = &self;
         let baseline = baselines::candidate(&runner.principal(), run, &result)
             .map(|commit| (commit.clone(), vault.seal(&run.id, Part::Fingerprints, &Baseline::of(&result))));
@@ -62,8 +70,13 @@ impl Expected {
         let pages = findings.chunks(FINDINGS_PER_PAGE).enumerate();
         let mut parts: Vec<_> =
             pages.map(|(page, findings)| vault.seal(&run.id, Part::Findings { page }, &findings)).collect();
+        let findings_in_scope = findings.iter().filter(|finding| !finding.out_of_scope).count();
         let (decision, counts) = (result.decision, result.counts);
-        parts.push(vault.seal(&run.id, Part::Summary, &Summary { result, stored_findings: findings.len(), signature }));
+        parts.push(vault.seal(
+            &run.id,
+            Part::Summary,
+            &Summary { result, stored_findings: findings.len(), findings_in_scope, signature },
+        ));
         Ok(Sealed { digest: vault.key.digest(&[json]), decision, counts, parts, baseline, expected: self })
     }
 }
@@ -79,13 +92,15 @@ impl Sealed {
             Some(_) => {
                 return Err(refuse(ErrorCode::ResultConflict, "this attempt has already reported another result"));
             }
+            // A signed result replaces what the server only inferred from its runner's silence.
+            None if run.inferred && attempt.number == run.attempts && attempt.ending == Some(Ending::LeaseExpired) => {}
             None => attempt.require_live(tx.now)?,
         }
         for part in parts {
             tx.insert(part).await?;
         }
         attempts::end(tx, &attempt, Ending::Reported, Some(digest)).await?;
-        run.decision = Some(decision.to_string());
+        (run.decision, run.inferred) = (Some(decision.to_string()), false);
         [run.errors, run.warnings, run.notes] =
             [counts.error, counts.warning, counts.note].map(|it| it.try_into().unwrap_or(i64::MAX));
         super::enter(tx, &mut run, State::Completed, Some(Ending::Reported)).await?;
@@ -100,7 +115,7 @@ impl Sealed {
 }
 
 /// The runner decides, but a result that contradicts itself is not taken.
-fn validate(result: &RunResult, commit_id: Option<&str>) -> Result<()> {
+fn validate(result: &RunResult, commits: &[String]) -> Result<()> {
     let most = |size: fn(&checkpost_findings::CheckResult) -> usize| result.checks.iter().map(size).max().unwrap_or(0);
     let sizes = [
         ("findings", result.findings.len(), limits::RESULT_FINDINGS),
@@ -121,7 +136,11 @@ fn validate(result: &RunResult, commit_id: Option<&str>) -> Result<()> {
         "the result has a schema that this server does not know: upgrade the server"
     } else if result.decision == Decision::Pass && (!all_pass || has_failures) {
         "the result says pass, but its checks and findings do not"
-    } else if result.commit.as_ref().zip(commit_id).is_some_and(|(commit, id)| commit.id.as_str() != id) {
+    } else if result
+        .commit
+        .as_ref()
+        .is_some_and(|commit| !commits.is_empty() && !commits.contains(&commit.id.to_string()))
+    {
         "the result is for another commit than its run: check out the commit that started it"
     } else if result.counts.findings() != (result.findings.len() as u64).saturating_add(result.omitted_findings) {
         "the result's counts do not add up to its findings"

@@ -7,6 +7,8 @@ stored_enum!(Origin {
     Queue = "queue",
     /// Its runner had the code already, so no other can take over.
     Opened = "opened",
+    /// It waits for the job of a workflow that the server dispatched.
+    Dispatch = "dispatch",
 });
 
 stored_enum!(Stage {
@@ -18,15 +20,40 @@ stored_enum!(Stage {
 });
 
 stored_enum!(
-    /// How an attempt ended.
+    /// How an attempt ended, or a run without one.
     Ending {
         Reported = "reported",
         LeaseExpired = "lease_expired",
         Relinquished = "relinquished",
         RunnerRevoked = "runner_revoked",
         Cancelled = "cancelled",
+        Superseded = "superseded",
+        NoRunner = "no_runner",
+        DispatchRefused = "dispatch_refused",
+        NeverStarted = "never_started",
+        NotReported = "not_reported",
     }
 );
+
+impl Ending {
+    /// Why a run that ended so has no result, and what to do about it.
+    pub(crate) fn explanation(self) -> &'static str {
+        match self {
+            Self::Reported => "The runner reported.",
+            Self::LeaseExpired => "The runner stopped answering before it reported. Re-run the check.",
+            Self::Relinquished => "The runner could not carry the run out. Its log says why.",
+            Self::RunnerRevoked => "The runner was revoked before it reported. Re-run the check.",
+            Self::Cancelled => "The run was cancelled.",
+            Self::Superseded => "A newer push superseded this run.",
+            Self::NoRunner => "No runner took the run within a day. Start one, and re-run the check.",
+            Self::DispatchRefused => {
+                "GitHub would not start .github/workflows/checkpost.yml. Add it to the default branch, with its inputs."
+            }
+            Self::NeverStarted => "The workflow never started. Check that Actions is on, and re-run the check.",
+            Self::NotReported => "The workflow ended without reporting. Its log says why.",
+        }
+    }
+}
 
 impl From<checkpost_protocol::Stage> for Stage {
     fn from(stage: checkpost_protocol::Stage) -> Self {
@@ -48,15 +75,19 @@ table!(run = "runs" {
     pub repository_id: String,
     pub commit_id: String,
     pub target_digest: String,
+    pub ref_digest: String,
     pub rerun: i32,
     pub sealed_target: Vec<u8>,
     pub origin: super::Origin,
     pub trusted: bool,
+    pub from_push: bool,
+    pub has_check_run: bool,
     pub state: super::State,
     pub attempts: i32,
     pub baseline_run_id: Option<String>,
     pub decision: Option<String>,
     pub inferred: bool,
+    pub cause: Option<super::Ending>,
     pub errors: i64,
     pub warnings: i64,
     pub notes: i64,

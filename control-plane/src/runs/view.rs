@@ -25,6 +25,8 @@ pub(crate) struct RunLine {
     pub(crate) decision: Option<String>,
     /// The server gave the decision, because no runner reported.
     pub(crate) inferred: bool,
+    /// Why it is in its state.
+    pub(crate) cause: Option<Ending>,
     pub(crate) repository: String,
     #[serde(flatten)]
     pub(crate) target: Target,
@@ -91,10 +93,11 @@ fn line_in(vault: &Vault, run: &Run) -> Result<RunLine> {
         state: run.state,
         decision: run.decision.clone(),
         inferred: run.inferred,
+        cause: run.cause,
         repository: vault.repository.name.clone(),
         target: vault.target(run)?,
         rerun: run.rerun,
-        trust: if run.trusted { Trust::Trusted } else { Trust::Untrusted },
+        trust: run.trust(),
         errors: run.errors,
         warnings: run.warnings,
         notes: run.notes,
@@ -126,6 +129,17 @@ pub(crate) async fn list(app: &App, who: &Principal, tenant_id: &str, filter: Fi
         }
     }
     Ok(lines)
+}
+
+/// A run's result with only its worst findings in scope, and the others counted as omitted.
+pub(crate) async fn digest(db: &impl ConnectionTrait, vault: &Vault, run_id: &str) -> Result<Option<RunResult>> {
+    let Some(Summary { mut result, findings_in_scope, .. }) = vault.read(db, run_id, Part::Summary).await? else {
+        return Ok(None);
+    };
+    result.findings = vault.read(db, run_id, Part::Findings { page: 0 }).await?.unwrap_or_default();
+    result.findings.retain(|finding| !finding.out_of_scope);
+    result.omitted_findings += (findings_in_scope - result.findings.len()) as u64;
+    Ok(Some(result))
 }
 
 pub(crate) async fn detail(app: &App, who: &Principal, id: &str, findings: Findings) -> Result<RunDetail> {

@@ -1,13 +1,13 @@
 //! The keys live in a database of their own, so that a backup of the data cannot be read without them.
 
 use anyhow::{Context, ensure};
-use checkpost_protocol::random_hex;
+use checkpost_protocol::{ErrorCode, random_hex};
 use sea_orm::EntityTrait;
 
 use super::SealingKey;
 use crate::clock::Clock;
-use crate::error::Result;
-use crate::store::{self, Location, Store, settings, table};
+use crate::error::{Result, refuse};
+use crate::store::{self, Location, Store, Tx, settings, table};
 
 table!(key = "sealing_keys" {
     #[sea_orm(primary_key, auto_increment = false)]
@@ -15,6 +15,29 @@ table!(key = "sealing_keys" {
     pub material: Vec<u8>,
     pub created_ms: i64,
 });
+
+/// The server's own keys, which are made with the key store.
+#[derive(Clone, Copy)]
+pub(crate) enum OwnKey {
+    /// Seals deliveries of repositories that are not known yet, and makes the digests of what was erased.
+    Inbox,
+}
+
+impl OwnKey {
+    const ALL: [Self; 1] = [Self::Inbox];
+
+    pub(crate) fn id(self) -> &'static str {
+        match self {
+            Self::Inbox => "inbox",
+        }
+    }
+}
+
+fn fresh(id: &str, tx: &Tx) -> key::ActiveModel {
+    let mut material = vec![0; 64];
+    getrandom::fill(&mut material).expect("the operating system gives random bytes");
+    key::Model { id: id.into(), material, created_ms: tx.now }.into()
+}
 
 pub(crate) struct KeyStore(Store);
 
@@ -40,6 +63,9 @@ impl KeyStore {
             owner == Some(id),
             "the key store does not belong to this database: restore its own keys/ folder, or name its own key database"
         );
+        for own in OwnKey::ALL.into_iter().filter(|_| !is_paired) {
+            tx.insert_if_new(fresh(own.id(), &tx)).await?;
+        }
         tx.commit().await?;
         if !is_paired {
             let tx = data.write(&clock).await?;
@@ -51,19 +77,25 @@ impl KeyStore {
 
     /// The key is on disk before its id is returned.
     pub(crate) async fn create(&self, clock: &Clock) -> Result<String> {
-        let (id, mut material) = (random_hex::<16>(), vec![0; 64]);
-        getrandom::fill(&mut material).expect("the operating system gives random bytes");
-        let tx = self.0.write(clock).await?;
-        tx.insert(key::ActiveModel::from(key::Model { id: id.clone(), material, created_ms: tx.now })).await?;
+        let (id, tx) = (random_hex::<16>(), self.0.write(clock).await?);
+        tx.insert(fresh(&id, &tx)).await?;
         tx.commit().await?;
         Ok(id)
     }
 
     pub(crate) async fn get(&self, id: &str) -> Result<SealingKey> {
+        self.unless_destroyed(id).await?.ok_or_else(|| refuse(ErrorCode::NotFound, "this was erased"))
+    }
+
+    /// `None` for a tombstone. A key that is missing without one is an error.
+    pub(crate) async fn unless_destroyed(&self, id: &str) -> Result<Option<SealingKey>> {
         let row = key::Entity::find_by_id(id).one(&self.0.reader).await?;
+        if row.as_ref().is_some_and(|row| row.material.is_empty()) {
+            return Ok(None);
+        }
         let halves = row.and_then(|row| row.material.as_chunks().0.try_into().ok());
-        Ok(halves
-            .map(SealingKey)
-            .with_context(|| format!("the key {id} is missing: restore the key store from its backup"))?)
+        Ok(Some(SealingKey(
+            halves.with_context(|| format!("the key {id} is missing: restore the key store from its backup"))?,
+        )))
     }
 }

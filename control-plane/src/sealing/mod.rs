@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::Sha256;
 
-pub(crate) use self::key_store::KeyStore;
+pub(crate) use self::key_store::{KeyStore, OwnKey};
 use crate::error::Result;
 
 /// A sealed value is this byte, a 24-byte nonce, and the XChaCha20-Poly1305 ciphertext of zstd-compressed JSON.

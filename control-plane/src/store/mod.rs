@@ -4,11 +4,14 @@ mod engine;
 pub(crate) mod settings;
 
 use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::ensure;
 use checkpost_protocol::random_hex;
 use sea_orm::sea_query::OnConflict;
 use sea_orm::*;
+use tokio::sync::Notify;
 
 pub(crate) use self::engine::Location;
 use crate::clock::Clock;
@@ -43,7 +46,7 @@ pub(crate) use table;
 macro_rules! stored_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal,)+ }) => {
         $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, sea_orm::EnumIter, sea_orm::DeriveActiveEnum, serde::Serialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, sea_orm::EnumIter, sea_orm::DeriveActiveEnum, serde::Serialize, serde::Deserialize)]
         #[sea_orm(rs_type = "String", db_type = "Text")]
         #[allow(unreachable_pub, reason = "a row's columns must be as visible as the row")]
         pub enum $name {
@@ -62,14 +65,18 @@ pub(crate) use stored_enum;
 pub(crate) struct Store {
     pub(crate) reader: DatabaseConnection,
     writer: DatabaseConnection,
+    /// Told when this process has committed a job.
+    pub(crate) new_jobs: Arc<Notify>,
 }
 
 /// A write transaction, and the time at which it began. On SQLite it excludes all others. On PostgreSQL it does
-/// not, so whatever is read in order to be changed is read with `lock_exclusive`: a runner, then a run, then its
-/// repository.
+/// not, so whatever is read in order to be changed is read with `lock_exclusive`: a tenant, then a runner, then a run,
+/// then its repository.
 pub(crate) struct Tx {
     transaction: DatabaseTransaction,
     pub(crate) now: i64,
+    has_jobs: AtomicBool,
+    new_jobs: Arc<Notify>,
 }
 
 impl Deref for Tx {
@@ -83,7 +90,24 @@ impl Deref for Tx {
 impl Tx {
     /// When this returns, the change is on disk.
     pub(crate) async fn commit(self) -> Result<()> {
-        Ok(self.transaction.commit().await?)
+        self.transaction.commit().await?;
+        if self.has_jobs.into_inner() {
+            self.new_jobs.notify_one();
+        }
+        Ok(())
+    }
+
+    pub(crate) fn wake_workers_on_commit(&self) {
+        self.has_jobs.store(true, Ordering::Relaxed);
+    }
+
+    /// Writes every column of a row that exists.
+    pub(crate) async fn save<A: ActiveModelTrait + ActiveModelBehavior + Send>(&self, row: A) -> Result<()>
+    where
+        <A::Entity as EntityTrait>::Model: IntoActiveModel<A>,
+    {
+        row.reset_all().update(&**self).await?;
+        Ok(())
     }
 
     pub(crate) async fn insert<A: ActiveModelTrait + Send>(&self, row: A) -> Result<()>
@@ -113,7 +137,7 @@ impl Store {
     pub(crate) async fn open(location: &Location, migrations: &[&str]) -> anyhow::Result<Self> {
         const VERSION: &str = "schema_version";
         let (reader, writer) = engine::connect(location).await?;
-        let store = Self { reader, writer };
+        let store = Self { reader, writer, new_jobs: Arc::default() };
         let tx = store.write(&Clock::default()).await?;
         engine::lock_schema(&tx).await?;
         tx.execute_unprepared("CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
@@ -137,6 +161,6 @@ impl Store {
             ..Default::default()
         };
         let transaction = self.writer.begin_with_options(options).await?;
-        Ok(Tx { transaction, now: clock.now_ms() })
+        Ok(Tx { transaction, now: clock.now_ms(), has_jobs: false.into(), new_jobs: Arc::clone(&self.new_jobs) })
     }
 }

@@ -10,6 +10,7 @@ pub mod routes {
     pub const CLAIM: &str = "/runner/v1/claim";
     pub const OPEN: &str = "/runner/v1/open";
     pub const OPEN_JOB: &str = "/runner/v1/open-job";
+    pub const PROBE: &str = "/runner/v1/probe";
     pub const EVENTS: &str = "/runner/v1/events";
     pub const HEARTBEAT: &str = "/runner/v1/leases/{lease}/heartbeat";
     pub const RELINQUISH: &str = "/runner/v1/leases/{lease}/relinquish";
@@ -73,6 +74,27 @@ pub struct OpenJob {
     pub base: Option<GitRef>,
     #[serde(default)]
     pub suite: Suite,
+    /// A pull request's head, if the token names its test merge. The server confirms it with GitHub.
+    #[serde(default)]
+    pub head: Option<CommitId>,
+    /// The id that the server gave as an input, if it dispatched the workflow.
+    #[serde(default)]
+    pub dispatch: Option<Label>,
+}
+
+/// What a dispatched job found of its repository's set-up. It is signed as [`OpenJob`] is.
+#[derive(Serialize, Deserialize)]
+pub struct Probe {
+    pub token: String,
+    pub public_key: PublicKey,
+    pub dispatch: Label,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Diagnostic {
+    pub ok: bool,
+    pub message: Message,
 }
 
 /// What a run checks.

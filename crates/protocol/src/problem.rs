@@ -63,6 +63,7 @@ error_codes! {
     RunnerRevoked = "runner_revoked" 401,
     InvalidToken = "invalid_token" 401,
     Forbidden = "forbidden" 403,
+    Suspended = "suspended" 403,
     NotFound = "not_found" 404,
     MethodNotAllowed = "method_not_allowed" 405,
     Conflict = "conflict" 409,

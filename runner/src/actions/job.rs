@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use backon::{ExponentialBuilder, Retryable};
 use checkpost_findings::CommitId;
-use checkpost_protocol::{GitRef, Suite};
+use checkpost_protocol::{GitRef, Label, Suite};
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -55,6 +55,11 @@ impl Job {
 
     fn text(&self, pointer: &str) -> Option<&str> {
         self.event.pointer(pointer)?.as_str()
+    }
+
+    /// The server's id for this job, if it dispatched it.
+    pub(crate) fn dispatch(&self) -> Option<Label> {
+        self.text("/inputs/checkpost-id")?.parse().ok()
     }
 
     /// The branch that the change is meant for.

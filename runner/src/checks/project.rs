@@ -70,7 +70,7 @@ impl Project {
         path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy().replace('\\', "/")
     }
 
-    pub(super) fn folder_of(&self, check: &Check) -> Result<PathBuf, String> {
+    pub(crate) fn folder_of(&self, check: &Check) -> Result<PathBuf, String> {
         match dunce::canonicalize(self.folder.join(check.dir.replace('\\', "/"))) {
             Ok(folder) if !folder.starts_with(&self.root) => Err("its `dir` leads out of the checkout".into()),
             Ok(folder) if folder.is_dir() => Ok(folder),

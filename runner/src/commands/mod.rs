@@ -4,6 +4,7 @@ mod check;
 mod filters;
 mod init;
 mod local_runner;
+mod probe;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -63,6 +64,8 @@ enum Command {
         #[command(flatten, next_help_heading = "Identity")]
         identity: IdentityOptions,
     },
+    /// In a job that the server dispatched: report whether the repository is set up to be checked
+    Probe(probe::Options),
     /// Print a JSON Schema
     Schema { document: Document },
 }
@@ -118,6 +121,7 @@ pub fn exit_code(outcome: anyhow::Result<Decision>) -> ExitCode {
 fn run(command: Command) -> anyhow::Result<Decision> {
     match command {
         Command::Check(options) => return block_on(check::run(*options)),
+        Command::Probe(options) => return block_on(probe::run(options)),
         Command::Init(options) => init::run(&options)?,
         Command::Normalize(options) => filters::normalize(&options)?,
         Command::Redact(options) => filters::redact(&options)?,

@@ -87,6 +87,7 @@ impl Daemon {
 
         let mut secrets = config.secrets();
         secrets.add_value("the runner's key", &self.client.secret());
+        self.isolation.add_secrets(&mut secrets);
         let base = held.lease.target.base.as_ref().map(ToString::to_string);
         let comparison = Comparison { base, baseline: held.lease.baseline.take(), ..Comparison::default() };
         let mut project = Project::open(&folder, config, &[]).await.map_err(|_| "the workspace could not be read")?;
@@ -112,7 +113,9 @@ impl Daemon {
 
     async fn dispose(&self, workspace: Workspace, held: &HeldLease) {
         let keeps = self.options.keep_workspace && held.lease.trust == Trust::Trusted;
+        let emptied = self.isolation.remove_container(held.lease.trust, &workspace).await;
         let disposing = tokio::task::spawn_blocking(move || {
+            emptied?;
             if keeps { workspace.keep().map(Some) } else { workspace.remove().map(|()| None) }
         });
         match disposing.await.unwrap_or_else(|error| Err(error.into())) {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use checkpost_findings::limits;
-use checkpost_protocol::{Lease, Trust};
+use checkpost_protocol::{GitRef, Lease, Trust};
 
 use crate::config;
 use crate::git::Git;
@@ -37,18 +37,30 @@ pub(super) async fn check_out(lease: &Lease, mirror_root: Option<&Path>, folder:
         }
     }
     if lease.trust == Trust::Untrusted {
-        // Its attributes could otherwise start this machine's filters, such as Git LFS, outside the container.
+        // Its attributes could otherwise start this machine's filters, such as Git LFS, outside the container, or
+        // have other bytes checked than the commit holds.
         std::fs::create_dir_all(folder.join(".git/info"))?;
-        std::fs::write(folder.join(".git/info/attributes"), "* -filter\n")?;
+        std::fs::write(folder.join(".git/info/attributes"), "* -filter -ident -working-tree-encoding\n")?;
     }
     git.run(&["checkout", "--quiet", "--force", "--detach", commit]).await?;
     ensure!(git.resolve("HEAD").await.as_deref() == Some(commit), "{commit} is not a commit");
+    if let Some(base) = &lease.target.base {
+        let refspec = format!("+{}:{}", base.full(), tracking_ref(base));
+        let fetched = git.run(&[&fetch[..], &[&depth, "origin", &refspec]].concat()).await;
+        // A trusted run can do without, and its result then says so.
+        if lease.trust == Trust::Untrusted {
+            fetched?;
+        }
+    }
     Ok(())
 }
 
 /// The configuration at the tip of the base branch, if it has one.
 pub(super) async fn base_config(lease: &Lease, folder: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     let (git, base) = (Git::at(folder), lease.target.base.as_ref().context("the run has no base")?);
-    git.run(&["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--depth=1", "origin", &base.full()]).await?;
-    Ok(git.file_at("FETCH_HEAD", config::FILE_NAME).await)
+    Ok(git.file_at(&tracking_ref(base), config::FILE_NAME).await)
+}
+
+fn tracking_ref(base: &GitRef) -> String {
+    format!("refs/remotes/origin/{}", base.branch().unwrap_or(base))
 }

@@ -24,13 +24,7 @@ pub(super) struct Options {
     #[arg(long, env = "CHECKPOST_CONTAINER_ENGINE", default_value = "podman", value_name = "PROGRAM")]
     container_engine: PathBuf,
     /// One more argument for the engine's `run`
-    #[arg(
-        long,
-        env = "CHECKPOST_CONTAINER_ARG",
-        value_delimiter = ' ',
-        allow_hyphen_values = true,
-        value_name = "ARG"
-    )]
+    #[arg(long, env = "CHECKPOST_CONTAINER_ARG", allow_hyphen_values = true, value_name = "ARG")]
     container_arg: Vec<String>,
     /// The network of trusted jobs [default: the engine's]
     #[arg(long, env = "CHECKPOST_CONTAINER_NETWORK", value_name = "NAME")]
@@ -133,6 +127,21 @@ impl Engine {
 }
 
 impl Container {
+    /// A client that is killed while it creates the container leaves processes that its engine does not know.
+    pub(super) async fn stop(&self, mut client: ProcessGroup) -> io::Result<()> {
+        const TRIES: usize = 30;
+        for _ in 0..TRIES {
+            let had_ended = tokio::time::timeout(Duration::ZERO, client.wait()).await.is_ok();
+            let removed = self.engine.remove(&self.name).await;
+            if had_ended && removed.is_ok() {
+                return Ok(());
+            }
+            let _ = tokio::time::timeout(Duration::from_secs(1), client.wait()).await;
+        }
+        drop(client);
+        self.engine.remove(&self.name).await
+    }
+
     pub(super) fn start(
         &self,
         writable: &[PathBuf],

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use checkpost_protocol::{Lease, Trust};
+use checkpost_redact::Secrets;
 use tokio::io::AsyncReadExt;
 
 use self::container::{Container, Engine};
@@ -30,6 +31,11 @@ const HOST_VARIABLES: &[&str] = &[
 /// In a sandbox, the repository's cache stands in for these.
 const HOME_VARIABLES: &[&str] = &["HOME", "CARGO_HOME", "GOPATH", "SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE"];
 const PROXY_VARIABLES: &[&str] = &["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
+
+const SANDBOX_ADVICE: &str = "this machine cannot confine jobs: install bubblewrap and allow user namespaces, or give \
+    --require-containers, or give --no-sandbox to run them unconfined";
+const CONTAINER_ADVICE: &str =
+    "cannot run a container: check --container-engine, and that the image is on this machine";
 
 #[derive(Clone, clap::Args)]
 #[group(id = "isolation")]
@@ -121,15 +127,17 @@ impl Isolation {
     }
 
     async fn try_out(&self, workspace: &Workspace) -> anyhow::Result<()> {
-        if let Method::Sandbox(_) = self.for_trusted {
-            self.trusted_cell(workspace, workspace.temporary()).try_out(&workspace.source()).await.context(
-                "this machine cannot confine jobs: install bubblewrap and allow user namespaces, or give \
-                 --require-containers, or give --no-sandbox to run them unconfined",
-            )?;
+        let advice = match self.for_trusted {
+            Method::Unconfined => None,
+            Method::Container(_) => Some(CONTAINER_ADVICE),
+            Method::Sandbox(_) => Some(SANDBOX_ADVICE),
+        };
+        if let Some(advice) = advice {
+            self.trusted_cell(workspace, self.caches.clone()).try_out(&workspace.source()).await.context(advice)?;
         }
         if self.has_safe_mode() {
             let tried = self.safe_cell(workspace)?.try_out(&workspace.source()).await;
-            tried.context("cannot run a container: check --container-engine, and that the image is on this machine")?;
+            tried.context(CONTAINER_ADVICE)?;
         }
         Ok(())
     }
@@ -150,7 +158,9 @@ impl Isolation {
     fn safe_cell(&self, workspace: &Workspace) -> anyhow::Result<Cell> {
         let engine = self.engine.clone().context("an untrusted run needs --container-image")?;
         let container = Container { engine, name: workspace.container_name(), has_network: false };
-        Ok(Cell::new(Wall::Container(container), Vec::new(), workspace, Some(workspace.temporary())))
+        // The image's own home folder stays, because its dependencies may be there.
+        let variables = vec![("XDG_CACHE_HOME".into(), workspace.temporary().display().to_string())];
+        Ok(Cell::new(Wall::Container(container), variables, workspace, None))
     }
 
     fn trusted_cell(&self, workspace: &Workspace, home: PathBuf) -> Cell {
@@ -173,11 +183,31 @@ impl Isolation {
         Cell::new(wall, variables, workspace, home)
     }
 
+    /// Whatever the operator passes is masked, whatever its name. A short value is a setting.
+    pub(crate) fn add_secrets(&self, secrets: &mut Secrets) {
+        const SHORTEST_SECRET: usize = 8;
+        for (name, value) in
+            own_variables(self.pass_env.iter().map(String::as_str)).filter(|(_, it)| it.len() >= SHORTEST_SECRET)
+        {
+            secrets.add_value(&name, &value);
+        }
+    }
+
+    /// Its workspace is the only record of a container's name, so that must stay until this has succeeded.
+    pub(crate) async fn remove_container(&self, trust: Trust, workspace: &Workspace) -> io::Result<()> {
+        match self
+            .engine
+            .as_ref()
+            .filter(|_| trust != Trust::Trusted || matches!(self.for_trusted, Method::Container(_)))
+        {
+            Some(engine) => engine.remove(&workspace.container_name()).await,
+            None => Ok(()),
+        }
+    }
+
     /// Removes what an earlier process left of a job.
     pub(crate) async fn clear(&self, workspace: Workspace) -> io::Result<()> {
-        if let Some(engine) = &self.engine {
-            engine.remove(&workspace.container_name()).await?;
-        }
+        self.remove_container(Trust::Untrusted, &workspace).await?;
         workspace.remove()
     }
 }
@@ -188,8 +218,7 @@ impl Cell {
         let folders = temporary.into_iter().chain(home.clone().map(|home| ("HOME", home)));
         variables.extend(folders.map(|(name, path)| (name.into(), path.display().to_string())));
         variables.push(("CI".into(), "true".into()));
-        let mut writable: Vec<_> = [workspace.source(), workspace.temporary()].into_iter().chain(home).collect();
-        writable.dedup();
+        let writable = [workspace.source(), workspace.temporary()].into_iter().chain(home).collect();
         Self { wall, variables, writable }
     }
 
@@ -204,6 +233,8 @@ impl Cell {
 
     /// Starts a script in `folder`, with its output piped.
     pub(crate) fn start(&self, script: &str, folder: &Path) -> io::Result<ProcessGroup> {
+        // Without its cache, the sandbox would fail with a code that looks like the script's.
+        self.writable.iter().try_for_each(|folder| workspace::create_private(folder))?;
         let mut command = match &self.wall {
             Wall::None => process::shell(script),
             Wall::Sandbox(sandbox) => sandbox.command(&self.writable, folder, script),
@@ -219,10 +250,7 @@ impl Cell {
         match &self.wall {
             Wall::None => group.terminate().await,
             Wall::Sandbox(_) => sandbox::stop(&mut group).await,
-            Wall::Container(container) => {
-                drop(group);
-                container.engine.remove(&container.name).await?;
-            }
+            Wall::Container(container) => container.stop(group).await?,
         }
         Ok(())
     }

@@ -33,6 +33,11 @@ impl Sandbox {
             "--dir",
             "/var/tmp",
         ]);
+        // As root with no capabilities, tools such as tar would try to change owners, and fail.
+        #[cfg(unix)]
+        if rustix::process::geteuid().is_root() {
+            command.args(["--uid", "65534", "--gid", "65534"]);
+        }
         for mount in &self.mounts {
             match mount {
                 Mount::Readable(path) => command.arg("--ro-bind-try").args([path, path]),

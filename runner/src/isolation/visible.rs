@@ -30,9 +30,11 @@ const BELOW_ETC: &[&str] = &[
 /// What a toolchain keeps beside its `bin`. Its top, as in `~/.cargo`, may hold credentials.
 #[rustfmt::skip]
 const BESIDE_PROGRAMS: &[&str] = &[
-    "bin", "conf", "go", "go.env", "include", "lib", "lib64", "libexec", "pkg", "plugins", "pyenv.d", "pyvenv.cfg", "share",
-    "src", "version", "VERSION", "versions",
+    "bin", "go", "go.env", "include", "lib", "lib64", "libexec", "pkg", "plugins", "pyenv.d", "pyvenv.cfg", "share",
+    "version", "VERSION", "versions",
 ];
+/// Folders that are shown only beside what marks Go, a JDK or Maven.
+const BESIDE_MARKERS: [(&str, &str); 3] = [("src", "pkg/tool"), ("conf", "release"), ("conf", "boot")];
 /// `~/.local/share` holds keyrings too.
 const IN_DOT_LOCAL: &[&str] = &["lib", "pipx/venvs", "share/pipx/venvs", "share/uv/python", "share/uv/tools"];
 const NAMED_BY_VARIABLES: &[&str] = &[
@@ -56,10 +58,11 @@ pub(super) enum Mount {
 
 /// What tools would find through `HOME`, which a job does not share.
 pub(super) fn toolchain_variables() -> impl Iterator<Item = (String, String)> {
-    let in_home = |(name, folder): (&str, &str)| {
-        Some((name.into(), dirs::home_dir().map(|home| home.join(folder)).filter(|it| it.is_dir())?.to_str()?.into()))
+    let in_home = |(name, folder, sign): (&str, &str, &str)| {
+        let folder = dirs::home_dir()?.join(folder);
+        folder.join(sign).exists().then(|| (name.into(), folder.display().to_string()))
     };
-    [("RUSTUP_HOME", ".rustup"), ("PYTHONUSERBASE", ".local")].into_iter().filter_map(in_home)
+    [("RUSTUP_HOME", ".rustup", "toolchains"), ("PYTHONUSERBASE", ".local", "lib")].into_iter().filter_map(in_home)
 }
 
 fn readable(also: &[PathBuf], home: &Path) -> Vec<PathBuf> {
@@ -78,7 +81,9 @@ fn readable(also: &[PathBuf], home: &Path) -> Vec<PathBuf> {
             Some(top) if top.ends_with("node_modules") => paths.push(top.into()),
             Some(top) if top.ends_with(".local") => paths.extend(IN_DOT_LOCAL.iter().map(|name| top.join(name))),
             Some(top) if folder.ends_with("bin") || folder.ends_with("shims") => {
-                paths.extend(BESIDE_PROGRAMS.iter().map(|name| top.join(name)))
+                let marked =
+                    BESIDE_MARKERS.iter().filter(|(_, marker)| top.join(marker).exists()).map(|(name, _)| name);
+                paths.extend(BESIDE_PROGRAMS.iter().chain(marked).map(|name| top.join(name)));
             }
             _ => {}
         }

@@ -69,8 +69,10 @@ impl CallError {
             Self::Foreign(status) => {
                 *status != 413 && (patience == Patience::Endless || status.is_server_error() || *status == 429)
             }
-            // A clock gets set in the end.
-            Self::Refused(problem) if problem.code == ErrorCode::StaleSignature => patience == Patience::Endless,
+            // A clock gets set in the end, and a suspension may be lifted.
+            Self::Refused(problem) if matches!(problem.code, ErrorCode::StaleSignature | ErrorCode::Suspended) => {
+                patience == Patience::Endless
+            }
             Self::Refused(problem) => {
                 problem.status >= 500 || problem.status == 429 || problem.code == ErrorCode::ReplayedNonce
             }

@@ -1,4 +1,5 @@
 pub(crate) mod database;
+pub(crate) mod description;
 mod folder;
 pub(crate) mod github;
 pub(crate) mod podman;
@@ -16,7 +17,7 @@ pub(crate) use raw_runner::{RawRunner, Reply, passing_result};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 pub(crate) use workflow_job::WorkflowJob;
-pub(crate) use world::{REPOSITORY, World};
+pub(crate) use world::{INSTALLATION, REPOSITORY, World};
 
 pub(crate) const RUNNER: &str = env!("CARGO_BIN_EXE_checkpost");
 pub(crate) const SERVER: &str = env!("CARGO_BIN_EXE_checkpost-server");
@@ -24,7 +25,7 @@ pub(crate) const SERVER: &str = env!("CARGO_BIN_EXE_checkpost-server");
 /// With none of the caller's settings, secrets, proxies or git configuration.
 pub(crate) fn command(program: &str) -> Command {
     let mut command = Command::new(program);
-    let kept = ["PATH", "HOME", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "TMPDIR", "GOROOT"];
+    let kept = ["PATH", "HOME", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "TMPDIR", "GOROOT", "NODE_PATH"];
     command.env_clear().envs(std::env::vars().filter(|(name, _)| kept.contains(&name.as_str()))).stdin(Stdio::null());
     command.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1"), ("LANG", "C.UTF-8")]);
     command

@@ -10,12 +10,16 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use super::database::{self, Inspector, Row};
-use super::github::{FakeGitHub, OWNER_ID, REPOSITORY_ID};
+use super::github::*;
 use super::{Background, Done, Folder, Reply, SERVER, command, run, until};
 
 pub(crate) const REPOSITORY: &str = "acme/shop";
 
+pub(crate) const INSTALLATION: i64 = 70;
+
 pub(crate) struct World {
+    pub(crate) tenant: &'static str,
+    app_arguments: Vec<String>,
     pub(crate) process: Option<Background>,
     in_process: Option<Server>,
     pub(crate) runtime: Runtime,
@@ -41,7 +45,21 @@ impl World {
             reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
         let (http, origin, (clock, address, url)) = (client.build().unwrap(), Folder::repository(), Default::default());
         let github = FakeGitHub::start(&runtime, &origin, Clock::clone(&clock));
-        Self { github, process: None, in_process: None, runtime, http, scratch, origin, store, clock, address, url }
+        Self {
+            tenant: "local",
+            app_arguments: Vec::new(),
+            github,
+            process: None,
+            in_process: None,
+            runtime,
+            http,
+            scratch,
+            origin,
+            store,
+            clock,
+            address,
+            url,
+        }
     }
 
     /// The real `checkpost-server serve`.
@@ -55,15 +73,73 @@ impl World {
     /// The same server inside the test, so that its clock can be moved.
     pub(crate) fn with_clock() -> Self {
         let mut world = Self::empty(database::wants_postgres());
-        let arguments = ["serve", "--listen", "127.0.0.1:0", "--oidc-issuer", &world.github.issuer()];
-        let parsed = ServeOptions::augment_args(clap::Command::new("serve")).get_matches_from(arguments);
-        let options = ServeOptions::from_arg_matches(&parsed).unwrap();
-        let server = world.runtime.block_on(Server::start(&world.store, &options, world.clock.clone())).unwrap();
-        world.runtime.block_on(server.announce()).unwrap();
-        (world.address, world.url) = (server.address().to_string(), server.public_url().to_string());
-        world.in_process = Some(server);
+        world.serve_in_process();
         world.register_origin();
         world
+    }
+
+    /// With a server whose clock can be moved, and whose GitHub App is installed on the repository.
+    pub(crate) fn with_app() -> Self {
+        let mut world = Self::empty(database::wants_postgres());
+        world.configure_app();
+        world.serve_in_process();
+        world.install();
+        world
+    }
+
+    pub(crate) fn configure_app(&mut self) {
+        self.scratch
+            .write("app.pem", self.github.app_key())
+            .write("webhook-secret", WEBHOOK_SECRET)
+            .write("client-secret", CLIENT_SECRET);
+        let files =
+            [("private-key", "app.pem"), ("webhook-secret", "webhook-secret"), ("client-secret", "client-secret")];
+        self.app_arguments =
+            files.map(|(flag, name)| format!("--github-{flag}-file={}", self.scratch.text_path(name))).into();
+        self.app_arguments.push(format!("--github-app-id={APP_ID}"));
+    }
+
+    /// From then on, admin commands work in the account's tenant.
+    pub(crate) fn install(&mut self) {
+        self.github.install(INSTALLATION, &[REPOSITORY_ID]);
+        until("the tenant", || self.admin(&["tenant", "list"]).to_string().contains("acme").then_some(()));
+        self.tenant = "acme";
+        self.admin(&["repo", "add", REPOSITORY, "--git-url", &self.origin.text_path("")]);
+    }
+
+    pub(crate) fn serve_in_process(&mut self) {
+        self.stop();
+        let address = if self.address.is_empty() { "127.0.0.1:0" } else { &self.address };
+        let arguments = ["serve", "--listen", address, "--github-url", &self.github.url]
+            .into_iter()
+            .chain(self.app_arguments.iter().map(String::as_str));
+        let options = ServeOptions::from_arg_matches(
+            &ServeOptions::augment_args(clap::Command::new("serve")).get_matches_from(arguments),
+        )
+        .unwrap();
+        let server = self.runtime.block_on(Server::start(&self.store, &options, self.clock.clone())).unwrap();
+        self.runtime.block_on(server.announce()).unwrap();
+        (self.address, self.url) = (server.address().to_string(), server.public_url().to_string());
+        self.github.state().webhook_url = format!("{}/webhooks/github", self.url);
+        self.in_process = Some(server);
+    }
+
+    pub(crate) fn stop(&mut self) {
+        self.process = None;
+        if let Some(server) = self.in_process.take() {
+            self.runtime.block_on(server.stop());
+        }
+    }
+
+    /// Delivers a webhook, has the workers do all that follows from it, and returns its outcome.
+    pub(crate) fn deliver(&self, event: &str, payload: Value) -> String {
+        let id = self.github.deliver(event, payload).expect("the server takes the delivery");
+        self.advance(0);
+        database::text(&self.rows(&format!("SELECT outcome FROM deliveries WHERE id = '{id}'"))[0], "outcome")
+    }
+
+    pub(crate) fn rows(&self, query: &str) -> Vec<Row> {
+        self.runtime.block_on(async { Inspector::data(&self.store).await.rows(query).await })
     }
 
     fn register_origin(&self) {
@@ -74,10 +150,13 @@ impl World {
     /// Again on the same address, if it has run before.
     pub(crate) fn serve(&mut self, arguments: &[&str]) {
         let address = if self.address.is_empty() { "127.0.0.1:0" } else { &self.address };
-        let mut process = Background::start(self.server_command(&["serve", "--listen", address]).args(arguments));
+        let mut process = Background::start(
+            self.server_command(&["serve", "--listen", address]).args(&self.app_arguments).args(arguments),
+        );
         let line = process.says("Listening on http://");
         let (address, url) = line.split_once(", as ").unwrap();
         (self.address, self.url, self.process) = (address.into(), url.into(), Some(process));
+        self.github.state().webhook_url = format!("{}/webhooks/github", self.url);
     }
 
     /// Moves the clock, and has the workers do what is then due.
@@ -89,7 +168,7 @@ impl World {
     pub(crate) fn server_command(&self, arguments: &[&str]) -> Command {
         let mut command = command(SERVER);
         command.args(arguments).env("CHECKPOST_DATA_DIR", self.store.folder().unwrap());
-        command.env("CHECKPOST_OIDC_ISSUER", self.github.issuer());
+        command.env("CHECKPOST_GITHUB_URL", &self.github.url).env("CHECKPOST_TENANT", self.tenant);
         command.envs(self.store.database_url.iter().map(|url| ("CHECKPOST_DATABASE_URL", url)));
         command.envs(self.store.key_database_url.iter().map(|url| ("CHECKPOST_KEY_DATABASE_URL", url)));
         command

@@ -88,7 +88,7 @@ pub(super) fn run(prefix: &str, run: &RunDetail, page_number: usize) -> Markup {
             code { (line.target.commit.short()) } " " (branch(line)) " · suite " (&*line.target.suite) " · " (time(&line.created_at))
         }
         @if let Some(what) = &run.waiting_for { p.notice { "Waiting for " (what) "." } }
-        @if line.inferred { p.notice { "No runner reported a result, so the server ended this run as an error." } }
+        @if let (Some(cause), true) = (line.cause, line.inferred) { p.notice { (cause.explanation()) } }
         @if let Some(result) = &run.result { (checks(result)) (findings(result)) }
         @if run.finding_pages > 1 {
             nav {

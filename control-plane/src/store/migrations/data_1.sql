@@ -3,7 +3,37 @@
 CREATE TABLE tenants (
     id TEXT PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
-    created_ms BIGINT NOT NULL
+    -- Seals what belongs to no one repository.
+    key_id TEXT NOT NULL,
+    github_host TEXT,
+    github_id BIGINT,
+    routing TEXT NOT NULL,
+    plan TEXT,
+    plan_effective_ms BIGINT,
+    -- By GitHub. Nothing is erased for it.
+    is_suspended BOOLEAN NOT NULL,
+    -- By an uninstall, a cancellation or a request for erasure, and by which GitHub user.
+    closed_ms BIGINT,
+    closed_by BIGINT,
+    erased_ms BIGINT,
+    created_ms BIGINT NOT NULL,
+    UNIQUE (github_host, github_id)
+);
+
+-- The id is GitHub's.
+CREATE TABLE installations (
+    id BIGINT PRIMARY KEY,
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    is_deleted BOOLEAN NOT NULL,
+    -- The end of a rate limit.
+    blocked_until_ms BIGINT NOT NULL
+);
+CREATE INDEX installations_by_tenant ON installations (tenant_id);
+
+-- Keyed digests of GitHub's ids for what was erased, so that a late webhook cannot bring it back.
+CREATE TABLE erased_on_github (
+    digest TEXT PRIMARY KEY,
+    erased_ms BIGINT NOT NULL
 );
 
 CREATE TABLE repositories (
@@ -16,6 +46,10 @@ CREATE TABLE repositories (
     key_id TEXT NOT NULL,
     github_id BIGINT,
     github_owner_id BIGINT,
+    is_public BOOLEAN NOT NULL,
+    -- NULL follows the tenant.
+    routing TEXT,
+    removed_ms BIGINT,
     created_ms BIGINT NOT NULL,
     UNIQUE (tenant_id, id),
     UNIQUE (github_id, github_owner_id),
@@ -31,6 +65,8 @@ CREATE TABLE runners (
     writes_baselines BOOLEAN NOT NULL,
     -- The key of one GitHub Actions job.
     is_job BOOLEAN NOT NULL,
+    -- It has claimed.
+    is_daemon BOOLEAN NOT NULL,
     key_id TEXT UNIQUE,
     public_key TEXT,
     created_ms BIGINT NOT NULL,
@@ -78,10 +114,13 @@ CREATE TABLE runs (
     commit_id TEXT NOT NULL,
     -- A keyed digest of commit, ref and suite, which `sealed_target` holds.
     target_digest TEXT NOT NULL,
+    ref_digest TEXT NOT NULL,
     rerun INTEGER NOT NULL,
     sealed_target {bytes} NOT NULL,
     origin TEXT NOT NULL,
     trusted BOOLEAN NOT NULL,
+    from_push BOOLEAN NOT NULL,
+    has_check_run BOOLEAN NOT NULL,
     state TEXT NOT NULL,
     attempts INTEGER NOT NULL,
     -- The run whose findings this one's were compared with.
@@ -89,6 +128,8 @@ CREATE TABLE runs (
     decision TEXT,
     -- The server, and not a runner, gave the decision.
     inferred BOOLEAN NOT NULL,
+    -- Why it is in its state.
+    cause TEXT,
     errors BIGINT NOT NULL,
     warnings BIGINT NOT NULL,
     notes BIGINT NOT NULL,
@@ -100,6 +141,7 @@ CREATE TABLE runs (
     FOREIGN KEY (tenant_id, baseline_run_id) REFERENCES runs (tenant_id, id)
 );
 CREATE INDEX runs_by_state ON runs (state, tenant_id, id);
+CREATE INDEX runs_by_baseline ON runs (baseline_run_id, tenant_id) WHERE baseline_run_id IS NOT NULL;
 CREATE INDEX runs_by_repository ON runs (repository_id, id);
 
 CREATE TABLE run_labels (
@@ -164,14 +206,97 @@ CREATE TABLE baselines (
     FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id)
 );
 
+-- The id is GitHub's. Until it is processed, a delivery has no outcome and may have no tenant.
+CREATE TABLE deliveries (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT REFERENCES tenants (id),
+    repository_id TEXT,
+    event TEXT NOT NULL,
+    body_digest TEXT NOT NULL,
+    key_id TEXT,
+    sealed_action {bytes},
+    outcome TEXT,
+    received_ms BIGINT NOT NULL,
+    keep_ms BIGINT NOT NULL,
+    expires_ms BIGINT,
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
+);
+CREATE INDEX deliveries_by_expiry ON deliveries (expires_ms);
+CREATE INDEX deliveries_by_tenant ON deliveries (tenant_id, repository_id) WHERE tenant_id IS NOT NULL;
+
+-- The newest commit that each branch and pull request is known to have.
+CREATE TABLE heads (
+    tenant_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    ref_digest TEXT NOT NULL,
+    commit_id TEXT NOT NULL,
+    previous_commit_id TEXT,
+    at_ms BIGINT NOT NULL,
+    PRIMARY KEY (repository_id, ref_digest),
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
+);
+
+CREATE TABLE check_runs (
+    run_id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    head_id TEXT NOT NULL,
+    pull_number BIGINT,
+    workflow_run_id BIGINT,
+    -- GitHub, and not only a job, has said that the head is the pull request's.
+    is_confirmed BOOLEAN NOT NULL,
+    -- Set before it is created, so that a lost reply leads to a search and not to a second one.
+    was_sent BOOLEAN NOT NULL,
+    github_id BIGINT,
+    FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id),
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
+);
+CREATE INDEX check_runs_by_head ON check_runs (repository_id, head_id);
+
+-- One with no run is the probe of the setup revision that has its id.
+CREATE TABLE dispatches (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    run_id TEXT,
+    workflow_run_id BIGINT,
+    created_ms BIGINT NOT NULL,
+    sent_ms BIGINT,
+    UNIQUE (repository_id, workflow_run_id),
+    FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id),
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
+);
+CREATE INDEX dispatches_by_run ON dispatches (run_id, tenant_id);
+
+CREATE TABLE setup_revisions (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    sealed_diagnostics {bytes},
+    created_ms BIGINT NOT NULL,
+    ended_ms BIGINT,
+    UNIQUE (repository_id, number),
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
+);
+
 CREATE TABLE jobs (
     id TEXT PRIMARY KEY,
-    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    tenant_id TEXT REFERENCES tenants (id),
+    repository_id TEXT,
+    -- A server runs one job of a lane at a time.
+    lane TEXT NOT NULL,
     work TEXT NOT NULL,
     -- While a worker has the job, the end of its lease. NULL for a dead letter.
     due_ms BIGINT,
+    is_leased BOOLEAN NOT NULL,
+    -- It was asked for again while it ran.
+    again_ms BIGINT,
     tries INTEGER NOT NULL,
-    fence BIGINT NOT NULL
+    fence BIGINT NOT NULL,
+    -- In fixed words.
+    failure TEXT
 );
 CREATE INDEX jobs_by_due_time ON jobs (due_ms);
 

@@ -136,6 +136,8 @@ pub(super) async fn check(
     };
     let lease = held.as_mut().and_then(|held| held.as_mut().ok());
     let cancelled = lease.as_ref().map_or_else(CancellationToken::new, |held| held.lost.child_token());
+    let dispatched_base =
+        job.and_then(Job::dispatch).and(lease.as_ref().and_then(|held| held.lease.target.base.clone()));
     let stored = lease.and_then(|held| {
         held.enter(Stage::Running);
         held.lease.baseline.take()
@@ -146,8 +148,12 @@ pub(super) async fn check(
     };
 
     let pull_request_head = job.and_then(Job::pull_request).map(|pull| pull.head.sha.clone());
-    let comparison =
-        Comparison { is_base_given: base.is_some(), base: base.or_else(|| job?.base()), baseline, pull_request_head };
+    let comparison = Comparison {
+        is_base_given: base.is_some(),
+        base: base.or(dispatched_base.map(|base| base.to_string())).or_else(|| job?.base()),
+        baseline,
+        pull_request_head,
+    };
     let mut judge = project.judge(&secrets, comparison).await;
     judge.keeps_fixes = options.comment;
     let execution = Arc::new(Execution {
@@ -192,7 +198,7 @@ async fn judged(execution: &Arc<Execution>, from: Option<Format>) -> anyhow::Res
     Ok(outcome)
 }
 
-fn required_config(folder: &Path) -> anyhow::Result<Config> {
+pub(super) fn required_config(folder: &Path) -> anyhow::Result<Config> {
     let path = folder.join(config::FILE_NAME);
     ensure!(folder.is_dir(), "{} is not a folder", folder.display());
     if !path.exists() {

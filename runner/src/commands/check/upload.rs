@@ -114,8 +114,12 @@ impl Uploader<'_> {
                     public_key,
                     base: base.or_else(|| job.base_branch()),
                     suite: suite.clone(),
+                    head: job.pull_request().map(|pull| pull.head.sha.clone()),
+                    dispatch: job.dispatch(),
                 };
-                client.call(routes::OPEN_JOB, &request, Patience::Brief).await?
+                // The server may have yet to learn which workflow run its dispatch started.
+                let patience = if request.dispatch.is_some() { Patience::Long } else { Patience::Brief };
+                client.call(routes::OPEN_JOB, &request, patience).await?
             }
         };
         Ok(HeldLease::hold(client, lease))

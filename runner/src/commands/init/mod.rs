@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 
 use self::survey::Survey;
+pub(super) use self::survey::is_installed;
 use crate::config::{self, Config};
 
 const GATE: &str = "[gate]

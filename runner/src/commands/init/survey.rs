@@ -57,7 +57,7 @@ pub(super) fn split(file: &str) -> (&str, &str) {
     file.rsplit_once('/').unwrap_or(("", file))
 }
 
-pub(super) fn is_installed(program: &str) -> bool {
+pub(in crate::commands) fn is_installed(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let names = ["", ".exe", ".cmd"].map(|ending| format!("{program}{ending}"));
     std::env::split_paths(&path).any(|folder| names.iter().any(|name| folder.join(name).is_file()))

@@ -1,10 +1,14 @@
 //! A stateful GitHub on loopback: REST, an OIDC issuer and a git remote. It holds callers to GitHub's limits and
 //! permissions, and fails when it is told to.
 
+mod actions;
+mod app;
+mod checks;
 mod git;
 mod oidc;
 mod pulls;
 mod rest;
+mod webhooks;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -17,6 +21,7 @@ use checkpost_protocol::random_hex;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
+pub(crate) use self::app::{APP_ID, BOT, CLIENT_SECRET, Installation, Repository, WEBHOOK_SECRET};
 pub(crate) use self::oidc::{KEY_ID, RsaKey, sign_token};
 pub(crate) use self::pulls::Pull;
 use super::Folder;
@@ -34,12 +39,16 @@ pub(crate) enum Fault {
     LostReply,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Token {
     /// A bot's ends in `[bot]`.
     login: String,
     /// Such as `contents:read`.
     permissions: Vec<String>,
+    installation: Option<i64>,
+    /// `None` reaches all.
+    repository_ids: Option<Vec<i64>>,
+    user_id: i64,
 }
 
 #[derive(Default)]
@@ -60,6 +69,22 @@ pub(crate) struct State {
     pub(crate) faults: Vec<(&'static str, Fault)>,
     /// Each request's method and path.
     pub(crate) seen: Vec<String>,
+    /// Each REST call that was answered, with its answer.
+    pub(crate) traffic: Vec<Value>,
+    /// So many REST calls in a hundred fail or lose their reply.
+    pub(crate) failure_rate: u64,
+    random: u64,
+    pub(crate) repositories: Vec<Repository>,
+    pub(crate) installations: BTreeMap<i64, Installation>,
+    pub(crate) check_runs: Vec<Value>,
+    pub(crate) workflow_runs: Vec<Value>,
+    pub(crate) has_workflow: bool,
+    /// As an older Enterprise Server does.
+    pub(crate) hides_workflow_run_ids: bool,
+    pub(crate) webhook_url: String,
+    deliveries: Vec<webhooks::Delivery>,
+    /// The user whom each OAuth code stands for.
+    pub(crate) oauth_codes: HashMap<String, i64>,
 }
 
 struct Call {
@@ -97,8 +122,14 @@ impl FakeGitHub {
     pub(crate) fn start(runtime: &Runtime, origin: &Folder, clock: Clock) -> Self {
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let state =
-            Arc::new(Mutex::new(State { url: url.clone(), clock, git_folder: origin.path(""), ..State::default() }));
+        let state = Arc::new(Mutex::new(State {
+            url: url.clone(),
+            clock,
+            git_folder: origin.path(""),
+            repositories: vec![Repository::shop()],
+            has_workflow: true,
+            ..State::default()
+        }));
         let shared = Arc::clone(&state);
         runtime.spawn(
             axum::serve(listener, axum::Router::new().fallback(move |request| serve(Arc::clone(&shared), request)))
@@ -117,8 +148,11 @@ impl FakeGitHub {
     }
 
     pub(crate) fn token(&self, login: &str, permissions: &[&str]) -> String {
-        self.state()
-            .issue(Token { login: login.into(), permissions: permissions.iter().map(ToString::to_string).collect() })
+        self.state().issue(Token {
+            login: login.into(),
+            permissions: permissions.iter().map(ToString::to_string).collect(),
+            ..Token::default()
+        })
     }
 }
 
@@ -127,6 +161,11 @@ impl State {
         let secret = format!("gh{}_{}", 's', random_hex::<18>());
         self.tokens.insert(secret.clone(), token);
         secret
+    }
+
+    /// Each call is a second later than the last.
+    pub(crate) fn now(&mut self) -> String {
+        jiff::Timestamp::from_second(self.clock.now_ms() / 1000 + self.next_id() as i64).unwrap().to_string()
     }
 
     fn next_id(&mut self) -> u64 {
@@ -138,12 +177,23 @@ impl State {
         let line = format!("{} {}", call.method, call.path.trim_start_matches("/api/v3"));
         let at = self.faults.iter().position(|(words, _)| words.split(' ').all(|word| line.contains(word)));
         self.seen.push(line);
-        at.map(|at| self.faults.remove(at).1)
+        // A fixed sequence, so that a run can be repeated.
+        self.random = self.random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        let roll = (self.random >> 33) % 100;
+        let by_chance = (roll < self.failure_rate && call.path.starts_with("/api/"))
+            .then_some([Fault::Down, Fault::LostReply][roll as usize % 2]);
+        at.map(|at| self.faults.remove(at).1).or(by_chance)
     }
 
     fn answer(&mut self, call: &Call) -> Response {
         if let Some(path) = call.path.strip_prefix("/api/v3") {
-            self.rest(call, path).into_response()
+            let answer = self.rest(call, path).unwrap_or_else(|refusal| refusal);
+            self.traffic.push(serde_json::json!({
+                "method": call.method, "path": path, "query": call.query, "request": call.json(), "status": answer.status, "response": answer.body,
+            }));
+            answer.into_response()
+        } else if call.path == "/login/oauth/access_token" {
+            self.exchange_code(call).into_response()
         } else if let Some(path) = call.path.strip_prefix("/_services/token") {
             self.oidc(call, path).into_response()
         } else if let Some((_, path)) = call.path.split_once(".git/") {

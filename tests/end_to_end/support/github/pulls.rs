@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rest::{Answer, Answered, answer, found, refusal, require};
-use super::{Call, FakeGitHub, State, Token};
+use super::{Call, FakeGitHub, REPOSITORY_ID, State, Token};
 use crate::support::{Folder, REPOSITORY};
 
 #[derive(Clone)]
@@ -13,15 +13,16 @@ pub(crate) struct Pull {
     pub(crate) base: String,
     pub(crate) merge: String,
     pub(crate) is_fork: bool,
+    pub(crate) updated_at: String,
 }
 
 impl Pull {
     pub(crate) fn json(&self) -> Value {
-        let head_repository = if self.is_fork { "fork/shop" } else { REPOSITORY };
+        let (head_id, head_repository) = if self.is_fork { (1, "fork/shop") } else { (REPOSITORY_ID, REPOSITORY) };
         json!({
-            "number": self.number, "state": "open",
-            "head": {"sha": self.head, "ref": "topic", "repo": {"full_name": head_repository}},
-            "base": {"sha": self.base, "ref": "main", "repo": {"full_name": REPOSITORY}},
+            "number": self.number, "state": "open", "author_association": "MEMBER", "updated_at": self.updated_at,
+            "head": {"sha": self.head, "ref": "topic", "repo": {"id": head_id, "full_name": head_repository}},
+            "base": {"sha": self.base, "ref": "main", "repo": {"id": REPOSITORY_ID, "full_name": REPOSITORY}},
         })
     }
 }
@@ -34,7 +35,7 @@ impl FakeGitHub {
         let merge = origin.git(&["commit-tree", &tree, "-p", &base, "-p", &head, "-m", "Merge"]);
         origin.git(&["update-ref", &format!("refs/pull/{number}/head"), &head]);
         origin.git(&["update-ref", &format!("refs/pull/{number}/merge"), &merge]);
-        let pull = Pull { number, head, base, merge, is_fork: false };
+        let pull = Pull { number, head, base, merge, is_fork: false, updated_at: self.state().now() };
         self.state().pulls.insert(number, pull.clone());
         pull
     }
@@ -47,8 +48,6 @@ fn comment_body(comment: &Value) -> Result<Value, Answer> {
 
 impl State {
     pub(super) fn pull_requests(&mut self, call: &Call, token: &Token, path: &[&str]) -> Answered {
-        let access = if call.method == "GET" { "read" } else { "write" };
-        token.needs(&[&format!("pull_requests:{access}")])?;
         if let ("PATCH", ["issues", "comments", id]) = (call.method.as_str(), path) {
             let comment = found(self.comments.iter_mut().find(|comment| comment["id"].as_u64() == id.parse().ok()))?;
             comment["body"] = comment_body(&call.json())?;

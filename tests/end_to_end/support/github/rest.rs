@@ -4,7 +4,6 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use super::{Call, State, Token};
-use crate::support::REPOSITORY;
 
 pub(super) struct Answer {
     pub(super) status: u16,
@@ -49,7 +48,7 @@ impl Token {
     }
 
     pub(super) fn user(&self) -> Value {
-        json!({"login": self.login, "type": if self.login.ends_with("[bot]") { "Bot" } else { "User" }})
+        json!({"id": self.user_id, "login": self.login, "type": if self.login.ends_with("[bot]") { "Bot" } else { "User" }})
     }
 }
 
@@ -58,28 +57,57 @@ impl State {
         if call.header("user-agent").is_empty() {
             return Err(refusal(403, "Please make sure your request has a User-Agent header"));
         }
+        let path: Vec<_> = path.split('/').skip(1).collect();
+        if matches!(path[0], "app" | "app-manifests") {
+            return self.app(call, &path);
+        }
         let token = self.tokens.get(call.credential()).cloned().ok_or_else(|| refusal(401, "Bad credentials"))?;
-        match (call.method.as_str(), &path.split('/').skip(1).collect::<Vec<_>>()[..]) {
+        let installation = token.installation.map(|id| self.usable_installation(id)).transpose()?;
+        match (call.method.as_str(), &path[..]) {
+            ("GET", ["installation", "repositories"]) => {
+                let selected = found(installation)?.repository_ids;
+                let repositories =
+                    self.repositories.iter().filter(|it| selected.contains(&it.id)).map(|it| it.json()).collect();
+                self.paged_under("repositories", call, repositories)
+            }
             ("GET", ["user"]) if token.user()["type"] == "User" => answer(200, token.user()),
             ("GET", ["user"]) => Err(refusal(403, "Resource not accessible by integration")),
-            (_, ["repos", owner, name, rest @ ..]) if format!("{owner}/{name}") == REPOSITORY => {
-                self.pull_requests(call, &token, rest)
+            (_, ["repos", owner, name, rest @ ..]) => {
+                let id = found(self.repositories.iter().find(|it| it.name == format!("{owner}/{name}")))?.id;
+                let limits = [token.repository_ids.clone(), installation.map(|it| it.repository_ids)];
+                found(limits.iter().flatten().all(|ids| ids.contains(&id)).then_some(()))?;
+                let access = if call.method == "GET" { "read" } else { "write" };
+                match rest {
+                    ["pulls" | "issues", ..] => token
+                        .needs(&[&format!("pull_requests:{access}")])
+                        .and_then(|()| self.pull_requests(call, &token, rest)),
+                    ["actions", rest @ ..] => {
+                        token.needs(&[&format!("actions:{access}")]).and_then(|()| self.actions(call, &token, rest))
+                    }
+                    _ => token.needs(&[&format!("checks:{access}")]).and_then(|()| self.checks(call, id, rest)),
+                }
             }
             _ => found(None),
         }
     }
 
+    pub(super) fn paged_under(&self, key: &str, call: &Call, items: Vec<Value>) -> Answered {
+        let total = items.len();
+        self.paged(call, items).map(|page| Answer { body: json!({"total_count": total, key: page.body}), ..page })
+    }
+
     pub(super) fn paged(&self, call: &Call, items: Vec<Value>) -> Answered {
         let number = |name, default| call.parameter(name).map_or(default, |text| text.parse::<usize>().unwrap());
-        let (size, page) = (number("per_page", 30).min(100), number("page", 1));
+        let key = if call.path.ends_with("/deliveries") { "cursor" } else { "page" };
+        let (size, page) = (number("per_page", 30).min(100), number(key, 1));
         let others: String = call
             .query
             .split('&')
-            .filter(|it| !it.is_empty() && !it.starts_with("page="))
+            .filter(|it| !it.is_empty() && !it.starts_with(key))
             .flat_map(|it| [it, "&"])
             .collect();
         let next_page =
-            (items.len() > size * page).then(|| format!("{}{}?{others}page={}", self.url, call.path, page + 1));
+            (items.len() > size * page).then(|| format!("{}{}?{others}{key}={}", self.url, call.path, page + 1));
         Ok(Answer { status: 200, body: items.into_iter().skip(size * (page - 1)).take(size).collect(), next_page })
     }
 }

@@ -1,0 +1,190 @@
+//! A delivery is on disk before it is acknowledged, and is processed once.
+
+use std::fmt;
+
+use checkpost_protocol::Label;
+use sea_orm::sea_query::Expr;
+use sea_orm::*;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::payloads::{self, Action, Delivered};
+use super::{accounts, routing};
+use crate::access::Principal;
+use crate::audit::{self, Event};
+use crate::clock::{DAY_MS, timestamp};
+use crate::error::Result;
+use crate::jobs::{self, Owner, Work};
+use crate::repositories::{self, GitHubIds, Repository};
+use crate::sealing::OwnKey;
+use crate::service::Service;
+use crate::store::{Tx, table};
+
+table!(delivery = "deliveries" {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: String,
+    pub tenant_id: Option<String>,
+    pub repository_id: Option<String>,
+    pub event: String,
+    pub body_digest: String,
+    pub key_id: Option<String>,
+    pub sealed_action: Option<Vec<u8>>,
+    pub outcome: Option<String>,
+    pub received_ms: i64,
+    pub keep_ms: i64,
+    pub expires_ms: Option<i64>,
+});
+use delivery::{Column, Entity, Model as Delivery};
+
+pub(super) enum Outcome {
+    Run(String),
+    /// It changed an account, a repository or a run.
+    Applied,
+    Ignored(&'static str),
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Run(id) => write!(formatter, "run:{id}"),
+            Self::Applied => formatter.write_str("applied"),
+            Self::Ignored(reason) => write!(formatter, "ignored:{reason}"),
+        }
+    }
+}
+
+/// Whom a delivery turns out to concern.
+#[derive(Default)]
+pub(super) struct Concerns {
+    pub(super) tenant_id: Option<String>,
+    pub(super) repository_id: Option<String>,
+}
+
+async fn known_repository(db: &impl ConnectionTrait, delivered: &Delivered) -> Result<Option<Repository>> {
+    let Some((repository, owner)) = delivered.repository.as_ref().zip(delivered.account.as_ref()) else {
+        return Ok(None);
+    };
+    repositories::on_github(db, GitHubIds { repository: repository.id, owner: owner.id }).await
+}
+
+/// Returns whether it is new.
+pub(crate) async fn store(service: &Service, id: &Label, event: &Label, body: &[u8]) -> Result<bool> {
+    let app = &service.app;
+    let mut delivery = Delivery {
+        id: id.to_string(),
+        tenant_id: None,
+        repository_id: None,
+        event: event.to_string(),
+        body_digest: hex::encode(Sha256::digest(body)),
+        key_id: None,
+        sealed_action: None,
+        outcome: None,
+        received_ms: app.clock.now_ms(),
+        keep_ms: 30 * DAY_MS,
+        expires_ms: None,
+    };
+    match payloads::parse(event, body) {
+        Ok(delivered) => {
+            // Under the repository's own key if it can be, so that its erasure reaches this too.
+            let repository =
+                known_repository(&app.store.reader, &delivered).await?.filter(|it| it.removed_ms.is_none());
+            let own_key = match &repository {
+                Some(repository) => {
+                    app.keys.unless_destroyed(&repository.key_id).await?.map(|key| (repository.key_id.clone(), key))
+                }
+                None => None,
+            };
+            let (key_id, key) = match own_key {
+                Some(own) => own,
+                None => (OwnKey::Inbox.id().into(), app.keys.get(OwnKey::Inbox.id()).await?),
+            };
+            (delivery.key_id, delivery.sealed_action) = (Some(key_id), Some(key.seal(id, &delivered)));
+        }
+        Err(reason) => {
+            (delivery.outcome, delivery.expires_ms) =
+                (Some(Outcome::Ignored(reason).to_string()), Some(delivery.received_ms + delivery.keep_ms))
+        }
+    }
+    let (tx, needs_work) = (app.write().await?, delivery.outcome.is_none());
+    let is_new = tx.insert_if_new(delivery.into_active_model()).await?;
+    if is_new && needs_work {
+        jobs::enqueue(&tx, Owner::default(), &Work::ProcessDelivery { delivery_id: id.to_string() }, tx.now).await?;
+    }
+    tx.commit().await.map(|()| is_new)
+}
+
+pub(crate) async fn process(service: &Service, id: &str) -> Result<()> {
+    let app = &service.app;
+    let tx = app.write().await?;
+    let delivery = Entity::find_by_id(id).lock_exclusive().one(&*tx).await?;
+    let Some(mut delivery) = delivery.filter(|it| it.sealed_action.is_some()) else { return Ok(()) };
+    let (key_id, sealed) = delivery.key_id.take().zip(delivery.sealed_action.take()).unwrap_or_default();
+    let mut concerns = Concerns::default();
+    let outcome = match app.keys.unless_destroyed(&key_id).await? {
+        Some(key) => apply(service, &tx, &key.open(id, &sealed)?, &mut concerns).await?,
+        None => Outcome::Ignored("erased"),
+    };
+    let (Concerns { tenant_id, repository_id }, outcome) = (concerns, outcome.to_string());
+    if let Some(tenant_id) = &tenant_id {
+        audit::record(
+            &tx,
+            tenant_id,
+            &Principal::System,
+            id,
+            Event::DeliveryRouted { event: &delivery.event, outcome: &outcome },
+        )
+        .await?;
+    }
+    let (outcome, expires_ms) = (Some(outcome), Some(tx.now + delivery.keep_ms));
+    tx.save(
+        Delivery { tenant_id: tenant_id.clone(), repository_id, outcome, expires_ms, ..delivery }.into_active_model(),
+    )
+    .await?;
+    tx.commit().await?;
+    tenant_id.inspect(|id| service.wakeups.wake(id));
+    Ok(())
+}
+
+async fn apply(service: &Service, tx: &Tx, delivered: &Delivered, concerns: &mut Concerns) -> Result<Outcome> {
+    let accounts = accounts::Accounts { service, tx, sender_id: delivered.sender_id };
+    let mut tenant = match accounts.tenant_of(delivered).await? {
+        Ok(tenant) => tenant,
+        Err(reason) => return Ok(Outcome::Ignored(reason)),
+    };
+    concerns.tenant_id = Some(tenant.id.clone());
+    let action = match &delivered.action {
+        Action::Purchase(purchase) => return accounts.purchase(&mut tenant, purchase).await,
+        Action::Account(action) => return accounts.change(&mut tenant, delivered, action).await,
+        Action::Repository(action) => action,
+    };
+    let repository = match accounts.repository_of(&tenant, delivered, action).await? {
+        Ok(repository) => repository,
+        Err(reason) => return Ok(Outcome::Ignored(reason)),
+    };
+    concerns.repository_id = Some(repository.id.clone());
+    routing::route(&service.app, tx, &tenant, repository, action).await
+}
+
+/// It can be replayed until it expires.
+pub(crate) async fn note_dead_letter(tx: &Tx, id: &str) -> Result<()> {
+    let change = Entity::update_many()
+        .col_expr(Column::Outcome, Expr::value("dead_letter"))
+        .col_expr(Column::ExpiresMs, Expr::col(Column::KeepMs).add(tx.now));
+    Ok(change.filter(Column::Id.eq(id)).exec(&**tx).await.map(drop)?)
+}
+
+pub(super) async fn has(db: &impl ConnectionTrait, id: &str) -> Result<bool> {
+    Ok(Entity::find_by_id(id).exists(db).await?)
+}
+
+pub(crate) async fn delete_expired(tx: &Tx) -> Result<()> {
+    Entity::delete_many().filter(Column::ExpiresMs.lt(tx.now)).exec(&**tx).await?;
+    Ok(())
+}
+
+/// The latest, newest first.
+pub(crate) async fn list(db: &impl ConnectionTrait, limit: u32) -> Result<Vec<Value>> {
+    let deliveries = Entity::find().order_by_desc(Column::ReceivedMs).limit(u64::from(limit)).all(db).await?;
+    let line = |it: Delivery| json!({"id": it.id, "event": it.event, "outcome": it.outcome, "tenant_id": it.tenant_id, "body_digest": it.body_digest, "received_at": timestamp(it.received_ms)});
+    Ok(deliveries.into_iter().map(line).collect())
+}

@@ -1,0 +1,135 @@
+//! Durable background work. A job is committed with the change that calls for it, and then leased, retried with
+//! back-off, and at last set aside as a dead letter that can be replayed. It may run twice, so it must be idempotent.
+
+mod work;
+pub(crate) mod workers;
+
+use checkpost_protocol::ErrorCode;
+use sea_orm::sea_query::{Expr, OnConflict};
+use sea_orm::*;
+
+pub(crate) use self::work::Work;
+use crate::access::Principal;
+use crate::audit::{self, Event};
+use crate::error::{Result, refuse};
+use crate::repositories::Repository;
+use crate::runs::Run;
+use crate::store::{Tx, table};
+use crate::tenants::{self, Tenant};
+
+table!(job = "jobs" {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: String,
+    pub tenant_id: Option<String>,
+    pub repository_id: Option<String>,
+    pub lane: String,
+    pub work: String,
+    pub due_ms: Option<i64>,
+    pub is_leased: bool,
+    pub again_ms: Option<i64>,
+    pub tries: i32,
+    pub fence: i64,
+    pub failure: Option<String>,
+});
+pub(crate) use job::Model as Job;
+use job::{Column, Entity};
+
+pub(crate) enum Progress {
+    Done,
+    NotBefore(i64),
+}
+
+/// Whose erasure takes a job with it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Owner<'a> {
+    pub(crate) tenant_id: Option<&'a str>,
+    pub(crate) repository_id: Option<&'a str>,
+}
+
+impl<'a> From<&'a Tenant> for Owner<'a> {
+    fn from(tenant: &'a Tenant) -> Self {
+        Self { tenant_id: Some(&tenant.id), repository_id: None }
+    }
+}
+
+impl<'a> From<&'a Repository> for Owner<'a> {
+    fn from(repository: &'a Repository) -> Self {
+        Self { tenant_id: Some(&repository.tenant_id), repository_id: Some(&repository.id) }
+    }
+}
+
+impl<'a> From<&'a Run> for Owner<'a> {
+    fn from(run: &'a Run) -> Self {
+        Self { tenant_id: Some(&run.tenant_id), repository_id: Some(&run.repository_id) }
+    }
+}
+
+/// Work that is already queued gets the new time. Work that is running runs once more.
+pub(crate) async fn enqueue(tx: &Tx, owner: impl Into<Owner<'_>>, work: &Work, due_ms: i64) -> Result<()> {
+    let Owner { tenant_id, repository_id } = owner.into();
+    let job = Job {
+        id: work.id(),
+        tenant_id: tenant_id.map(String::from),
+        repository_id: repository_id.map(String::from),
+        lane: work.lane(tenant_id.unwrap_or_default()),
+        work: serde_json::to_string(work).map_err(anyhow::Error::from)?,
+        due_ms: Some(due_ms),
+        is_leased: false,
+        again_ms: None,
+        tries: 0,
+        fence: 0,
+        failure: None,
+    };
+    let unless_leased = |column: Column, value: i64| {
+        Expr::case(Expr::col((Entity, Column::IsLeased)), Expr::col((Entity, column))).finally(value).into()
+    };
+    let changes = [
+        (Column::AgainMs, due_ms.into()),
+        (Column::DueMs, unless_leased(Column::DueMs, due_ms)),
+        (Column::Tries, unless_leased(Column::Tries, 0)),
+    ];
+    let insert =
+        Entity::insert(job.into_active_model()).on_conflict(OnConflict::column(Column::Id).values(changes).to_owned());
+    insert.exec_without_returning(&**tx).await?;
+    if due_ms <= tx.now {
+        tx.wake_workers_on_commit();
+    }
+    Ok(())
+}
+
+pub(crate) async fn withdraw(tx: &Tx, work: &Work) -> Result<()> {
+    Entity::delete_by_id(work.id()).exec(&**tx).await?;
+    Ok(())
+}
+
+/// Makes a tenant's waiting jobs look again now, because what they wait for may have changed.
+pub(crate) async fn hurry(tx: &Tx, tenant_id: &str) -> Result<()> {
+    let waiting = Column::TenantId.eq(tenant_id).and(Column::IsLeased.eq(false)).and(Column::DueMs.gt(tx.now));
+    Entity::update_many().col_expr(Column::DueMs, Expr::value(tx.now)).filter(waiting).exec(&**tx).await?;
+    tx.wake_workers_on_commit();
+    Ok(())
+}
+
+pub(crate) async fn dead_letters(db: &impl ConnectionTrait) -> Result<Vec<Job>> {
+    Ok(Entity::find().filter(Column::DueMs.is_null()).order_by_asc(Column::Id).all(db).await?)
+}
+
+/// Replaying one that is already queued again changes nothing.
+pub(crate) async fn replay(tx: &Tx, id: &str) -> Result<()> {
+    let job = Entity::find_by_id(id).lock_exclusive().one(&**tx).await?;
+    let job = job.ok_or_else(|| refuse(ErrorCode::NotFound, "there is no such job: `dead-letter list` shows them"))?;
+    if job.due_ms.is_none() {
+        record(tx, &job, &Principal::Operator, Event::JobReplayed).await?;
+        tx.save(Job { due_ms: Some(tx.now), tries: 0, ..job }.into_active_model()).await?;
+    }
+    Ok(())
+}
+
+/// The local tenant's log stands for the deployment's.
+async fn record(tx: &Tx, job: &Job, who: &Principal, event: Event<'_>) -> Result<()> {
+    let tenant_id = match &job.tenant_id {
+        Some(id) => id.clone(),
+        None => tenants::named(&**tx, tenants::LOCAL).await?.id,
+    };
+    audit::record(tx, &tenant_id, who, &job.id, event).await
+}

@@ -1,0 +1,74 @@
+//! Every kind of job.
+
+use serde::{Deserialize, Serialize};
+
+use super::Progress;
+use crate::error::Result;
+use crate::github::{catch_up, check_runs, comments, dispatches, inbox, sync};
+use crate::runs::{attempts, endings};
+use crate::service::Service;
+
+/// Holds ids only.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub(crate) enum Work {
+    ExpireLease { attempt_id: String },
+    GiveUpWaiting { run_id: String },
+    ProcessDelivery { delivery_id: String },
+    CatchUp,
+    SyncInstallation { installation_id: i64 },
+    PublishCheckRun { run_id: String },
+    PublishComment { repository_id: String, pull_number: i64 },
+    Dispatch { dispatch_id: String },
+    RerunWorkflow { repository_id: String, workflow_run_id: i64 },
+}
+
+impl Work {
+    /// The same work has the same id, so it is queued once and never runs twice at a time.
+    pub(super) fn id(&self) -> String {
+        match self {
+            Self::ExpireLease { attempt_id } => format!("expire-{attempt_id}"),
+            Self::GiveUpWaiting { run_id } => format!("wait-{run_id}"),
+            Self::ProcessDelivery { delivery_id } => format!("delivery-{delivery_id}"),
+            Self::CatchUp => "catch-up".into(),
+            Self::SyncInstallation { installation_id } => format!("sync-{installation_id}"),
+            Self::PublishCheckRun { run_id } => format!("check-{run_id}"),
+            Self::PublishComment { repository_id, pull_number } => format!("comment-{repository_id}-{pull_number}"),
+            Self::Dispatch { dispatch_id } => format!("dispatch-{dispatch_id}"),
+            Self::RerunWorkflow { workflow_run_id, .. } => format!("rerun-{workflow_run_id}"),
+        }
+    }
+
+    /// Each tenant's calls to GitHub have a lane of their own, so that a slow one holds up no other.
+    pub(super) fn lane(&self, tenant_id: &str) -> String {
+        match self {
+            Self::ExpireLease { .. } | Self::GiveUpWaiting { .. } => "runs".into(),
+            Self::ProcessDelivery { .. } => "inbox".into(),
+            Self::CatchUp
+            | Self::SyncInstallation { .. }
+            | Self::PublishCheckRun { .. }
+            | Self::PublishComment { .. }
+            | Self::Dispatch { .. }
+            | Self::RerunWorkflow { .. } => format!("github-{tenant_id}"),
+        }
+    }
+
+    pub(super) async fn run(self, service: &Service) -> Result<Progress> {
+        let done = |()| Progress::Done;
+        match self {
+            Self::ExpireLease { attempt_id } => attempts::expire(&service.app, &attempt_id).await,
+            Self::GiveUpWaiting { run_id } => endings::give_up_waiting(&service.app, &run_id).await,
+            Self::ProcessDelivery { delivery_id } => inbox::process(service, &delivery_id).await.map(done),
+            Self::CatchUp => catch_up::run(service).await,
+            Self::SyncInstallation { installation_id } => sync::run(service, installation_id).await.map(done),
+            Self::PublishCheckRun { run_id } => check_runs::publish(service, &run_id).await.map(done),
+            Self::PublishComment { repository_id, pull_number } => {
+                comments::publish(service, &repository_id, pull_number).await.map(done)
+            }
+            Self::Dispatch { dispatch_id } => dispatches::advance(service, &dispatch_id).await,
+            Self::RerunWorkflow { repository_id, workflow_run_id } => {
+                dispatches::rerun_workflow(service, &repository_id, workflow_run_id).await.map(done)
+            }
+        }
+    }
+}
