@@ -24,6 +24,6 @@ jobs:
       # Install the project's tools here.
       - uses: OWNER/checkpost@main
         with:
-          comment: true
+          comment: true # leave it out if you use the GitHub App, which comments too
           # Nothing is uploaded until this variable is set.
           server: ${{ vars.CHECKPOST_SERVER }}

@@ -6,6 +6,7 @@ use anyhow::{Context, ensure};
 
 use crate::clock::Clock;
 use crate::error::Result;
+use crate::objects::Objects;
 use crate::sealing::KeyStore;
 use crate::store::{self, Location, Store, Tx};
 use crate::tenants;
@@ -26,6 +27,9 @@ pub struct StoreOptions {
     /// Another PostgreSQL database, for the keys that replicas share [default: keys/ in the server's folder]
     #[arg(long, env = KEY_DATABASE_URL, hide_env_values = true, global = true, value_name = "URL")]
     pub key_database_url: Option<String>,
+    /// s3://BUCKET[/PREFIX], set up by the AWS_* variables [default: objects/ in the server's folder]
+    #[arg(long, env = "CHECKPOST_OBJECT_STORE", global = true, value_name = "URL")]
+    pub object_store: Option<String>,
 }
 
 impl StoreOptions {
@@ -39,6 +43,7 @@ impl StoreOptions {
 pub(crate) struct App {
     pub(crate) store: Store,
     pub(crate) keys: KeyStore,
+    pub(crate) objects: Objects,
     pub(crate) clock: Clock,
 }
 
@@ -55,7 +60,7 @@ impl App {
 
         let store = Store::open(&data, store::DATA_MIGRATIONS).await.context("cannot open the database")?;
         let keys = KeyStore::open(&keys, &store).await?;
-        let app = Self { store, keys, clock };
+        let app = Self { store, keys, objects: Objects::open(options.object_store.as_deref(), &folder)?, clock };
         tenants::ensure_local(&app).await?;
         Ok(app)
     }

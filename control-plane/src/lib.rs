@@ -4,13 +4,17 @@
 mod access;
 pub mod admin;
 mod app;
+mod artifacts;
 mod audit;
 mod clock;
+mod crash;
 mod error;
 mod github;
 mod http;
 mod jobs;
 pub mod lifecycle;
+mod links;
+mod objects;
 mod repositories;
 mod runners;
 mod runs;

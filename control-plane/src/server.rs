@@ -17,10 +17,11 @@ use crate::clock::Clock;
 use crate::error::Result;
 use crate::github::{GitHub, GitHubOptions};
 use crate::http;
+use crate::lifecycle::{offboarding, sweep};
 use crate::runners::enrollment::{self, Invitation};
 use crate::service::Service;
 use crate::store::settings;
-use crate::{jobs, lifecycle, repositories, runners, runs, tenants};
+use crate::{jobs, repositories, runners, runs, tenants};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8470";
 const PUBLIC_URL_SETTING: &str = "public_url";
@@ -73,6 +74,7 @@ impl Server {
         let own_url = || format!("http://{address}").parse().map_err(anyhow::Error::msg);
         let public_url = options.public_url.clone().map_or_else(own_url, Ok)?;
         let lease = Duration::from_secs(options.lease_seconds);
+        offboarding::erase_again_after_restore(&app).await?;
         let tx = app.write().await?;
         runs::attempts::extend_live(&tx, lease).await?;
         github.start(&tx).await?;
@@ -85,7 +87,7 @@ impl Server {
         server.tasks.spawn(axum::serve(listener, http::router(service)).with_graceful_shutdown(stopping).into_future());
         server.every(QUEUE_POLL, |service| async move { service.wakeups.poll(&service.app).await });
         server.every(Duration::ZERO, |service| async move { jobs::workers::start_due_and_wait(&service).await });
-        server.every(SWEEP_INTERVAL, |service| async move { lifecycle::sweep(&service.app).await });
+        server.every(SWEEP_INTERVAL, |service| async move { sweep::sweep_and_log(&service.app).await });
         Ok(server)
     }
 
@@ -123,7 +125,7 @@ impl Server {
     /// Does now what the workers would do next.
     pub async fn catch_up(&self) -> anyhow::Result<()> {
         jobs::workers::run_until_idle(&self.service).await?;
-        lifecycle::sweep(&self.service.app).await?;
+        sweep::sweep_and_log(&self.service.app).await?;
         Ok(jobs::workers::run_until_idle(&self.service).await?)
     }
 

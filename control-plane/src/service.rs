@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
 use crate::github::GitHub;
+use crate::http::api_audit::Refusals;
 use crate::jobs::workers::Workers;
 use crate::runs::wakeups::Wakeups;
 
@@ -21,15 +22,16 @@ pub(crate) struct Service {
     pub(crate) github: GitHub,
     pub(crate) wakeups: Wakeups,
     pub(crate) workers: Workers,
+    pub(crate) refusals: Refusals,
     pub(crate) stopping: CancellationToken,
     pub(crate) result_slots: Arc<Semaphore>,
 }
 
 impl Service {
     pub(crate) fn new(app: Arc<App>, public_url: ServerUrl, lease: Duration, github: GitHub) -> Self {
-        let (wakeups, workers, stopping) = Default::default();
+        let (wakeups, workers, refusals, stopping) = Default::default();
         let result_slots = Arc::new(Semaphore::new(RESULTS_AT_ONCE));
-        Self { app, public_url, lease, github, wakeups, workers, stopping, result_slots }
+        Self { app, public_url, lease, github, wakeups, workers, refusals, stopping, result_slots }
     }
 
     pub(crate) fn run_url(&self, run_id: &str) -> String {

@@ -25,7 +25,6 @@ table!(tenant = "tenants" {
     pub plan_effective_ms: Option<i64>,
     pub is_suspended: bool,
     pub closed_ms: Option<i64>,
-    pub closed_by: Option<i64>,
     pub erased_ms: Option<i64>,
     pub created_ms: i64,
 });
@@ -70,7 +69,6 @@ async fn insert(app: &App, tx: &Tx, who: &Principal, name: &str) -> Result<Optio
         plan_effective_ms: None,
         is_suspended: false,
         closed_ms: None,
-        closed_by: None,
         erased_ms: None,
         created_ms: tx.now,
     };

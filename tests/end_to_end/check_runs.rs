@@ -257,3 +257,39 @@ fn a_rate_limit_holds_up_its_own_installation_only() {
     world.advance(101);
     assert_eq!(shown(&world).len(), 3);
 }
+
+#[test]
+fn no_other_pass_stands_in_for_a_pull_requests_own() {
+    let world = routed("self-hosted");
+    let runner = RawRunner::enrolled(&world, "builder", &[]);
+    world.origin.configure("true", "format = 'exit-code'").commit();
+    world.origin.git(&["switch", "--quiet", "--create", "topic"]);
+    world.origin.commit();
+    let pull = world.github.pull_request(&world.origin, 1);
+    let into = |base: &str, action, number| {
+        let mut event = world.github.pull_event(action, &Pull { number, ..pull.clone() });
+        event["pull_request"]["base"]["ref"] = base.into();
+        world.deliver("pull_request", event)
+    };
+    into("dev", "opened", 1);
+    runner.under(&runner.claim(), "result", &passing_result()).ok();
+    assert_eq!(into("dev", "ready_for_review", 1), "ignored:already_checked");
+    into("main", "ready_for_review", 1);
+    into("dev", "opened", 2);
+    world.pull_request_job(&pull).with_oidc().upload(0);
+    world.advance(0);
+    assert_eq!(shown(&world), ["Checkpost: success", "Checkpost: queued", "Checkpost (into dev): queued"]);
+}
+
+#[test]
+fn a_late_push_does_not_take_over_from_a_head_that_came_back() {
+    let world = routed("self-hosted");
+    let push = |before: &str, after: &str, pushed_at: i64| {
+        let mut event = world.github.push_event("topic", &after.repeat(40));
+        (event["before"], event["repository"]["pushed_at"]) = (before.repeat(40).into(), pushed_at.into());
+        world.deliver("push", event)
+    };
+    push("c", "a", 1_800_000_030);
+    assert_eq!(push("a", "b", 1_800_000_010), "ignored:superseded");
+    assert_eq!(shown(&world), ["Checkpost (push): queued"]);
+}

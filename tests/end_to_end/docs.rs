@@ -13,8 +13,8 @@ fn doc(name: &str) -> String {
 #[test]
 fn every_data_class_error_code_and_format_is_documented() {
     for class in CLASSES {
-        let row =
-            format!("| {} | `{}` | {} | {} |", class.name, class.tables.join("`, `"), class.content, class.lifetime);
+        let places: Vec<_> = class.tables.iter().map(|table| table.name).chain(class.objects).collect();
+        let row = format!("| {} | `{}` | {} | {} |", class.name, places.join("`, `"), class.content, class.lifetime);
         assert!(doc("data-lifecycle.md").contains(&row), "{row}");
     }
     for code in ErrorCode::ALL {

@@ -38,10 +38,11 @@ fn a_suspension_switches_access_off_and_on_and_erases_nothing() {
     world.github.state().installations.get_mut(&INSTALLATION).unwrap().is_suspended = true;
     world.deliver("installation", world.github.installation_event("suspend", INSTALLATION));
     runner.post("/runner/v1/claim", &json!({"request_id": "a"})).refused(403, "suspended");
-    assert_eq!((read(), push("two").as_str()), (401, "ignored:suspended"));
+    assert_eq!((read(), push("two").as_str()), (401, ""));
     world.admin(&["run", "cancel", &id]);
     world.advance(40 * 86_400);
     assert_eq!(shown(&world), ["Checkpost (push): queued"]);
+    assert!(world.audit_types().contains(&"delivery.routed".into()) && world.admin(&["run", "list"]).get(1).is_none());
 
     world.github.state().installations.get_mut(&INSTALLATION).unwrap().is_suspended = false;
     world.deliver("installation", world.github.installation_event("unsuspend", INSTALLATION));
@@ -85,7 +86,9 @@ fn renames_visibility_selection_and_transfers_follow_github() {
         world.admin(&["repo", "list"]).as_array().unwrap().iter().map(|it| it["removed"] == true).collect::<Vec<_>>()
     };
     assert_eq!((removed(), world.show(&id)["state"].as_str()), (vec![true, false], Some("cancelled")));
-    assert_eq!(world.deliver("push", world.github.push_event("late", &"2".repeat(40))), "ignored:removed");
+    world.deliver("push", world.github.push_event("late", &"2".repeat(40)));
+    world.advance(60);
+    assert_eq!(world.admin(&["github", "deliveries"])[0]["outcome"], "ignored:removed");
 
     world.github.state().repositories[1] =
         Repository { id: 9, owner_id: 8, name: "other/web".into(), is_private: true };
@@ -108,4 +111,20 @@ fn a_plan_moves_only_forward() {
         [&tenant(&world)["plan"], &tenant(&world)["state"], &tenant(&world)["name"]],
         ["Team", "active", "acme"]
     );
+}
+
+#[test]
+fn a_repository_that_comes_back_gets_what_it_missed() {
+    let world = routed("self-hosted");
+    let select = |ids: &[i64], event: Value| {
+        world.github.state().installations.get_mut(&INSTALLATION).unwrap().repository_ids = ids.into();
+        world.deliver("installation_repositories", event)
+    };
+    let (installation, listed) = (json!({"id": INSTALLATION}), [world.github.repository(REPOSITORY_ID)]);
+    world.deliver("push", world.github.push_event("before", &"1".repeat(40)));
+    select(&[], json!({"action": "removed", "installation": installation, "repositories_removed": listed}));
+    world.deliver("push", world.github.push_event("overtaking", &"2".repeat(40)));
+    select(&[REPOSITORY_ID], json!({"action": "added", "installation": installation, "repositories_added": listed}));
+    world.advance(60);
+    assert_eq!(shown(&world), ["Checkpost (push): cancelled", "Checkpost (push): queued"]);
 }

@@ -166,7 +166,7 @@ fn a_failed_upload_fails_the_step_unless_it_is_optional_or_there_can_be_no_token
         .push_job()
         .with_oidc()
         .check(&["--server", &world.url, "--upload-optional"], 0)
-        .annotates("warning", "was not uploaded");
+        .annotates("warning", "the upload failed");
     pull.is_fork = true;
     world.pull_request_job(&pull).upload(0).annotates("notice", "from a fork gets no OIDC");
 }

@@ -9,9 +9,9 @@ use crate::support::*;
 fn the_registry_classifies_every_table() {
     let world = World::with_clock();
     let tables: BTreeSet<_> = world.tables().into_keys().chain(world.key_tables().into_keys()).collect();
-    assert_eq!(tables, CLASSES.iter().flat_map(|class| class.tables).map(ToString::to_string).collect());
+    assert_eq!(tables, CLASSES.iter().flat_map(|class| class.tables).map(|table| table.name.into()).collect());
     let inventory = world.admin(&["inventory"]);
-    assert_eq!(inventory.as_array().unwrap().iter().find(|line| line["class"] == "repositories").unwrap()["rows"], 1);
+    assert_eq!(inventory.as_array().unwrap().iter().find(|line| line["class"] == "repositories").unwrap()["count"], 1);
 }
 
 #[test]

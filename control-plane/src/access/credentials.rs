@@ -17,7 +17,6 @@ use crate::tenants;
 /// For enrollment tokens and sign-in links.
 pub(crate) const SINGLE_USE_LIFETIME: Duration = Duration::from_secs(15 * 60);
 pub(crate) const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
-const KEPT_AFTER_THEIR_END: Duration = Duration::from_secs(30 * 24 * 3600);
 
 stored_enum!(Kind { Token = "token", Enrollment = "enroll", SignIn = "link", Session = "session", });
 
@@ -150,12 +149,4 @@ pub(crate) async fn start_session(tx: &Tx, link: Credential) -> Result<Option<St
         issue(tx, &link.tenant_id, Kind::Session, SESSION_LIFETIME, Grant::default()).await?;
     audit::record(tx, &credential.tenant_id, &Principal::Bearer(link), &credential.id, Event::SessionStarted).await?;
     Ok(Some(secret))
-}
-
-/// API tokens stay, so that the audit log's actors can be looked up.
-pub(crate) async fn delete_ended(tx: &Tx) -> Result<()> {
-    let cut_off = tx.now - milliseconds(KEPT_AFTER_THEIR_END);
-    let long_over = Column::EndedMs.lt(cut_off).or(Column::ExpiresMs.lt(cut_off));
-    Entity::delete_many().filter(Column::Kind.ne(Kind::Token)).filter(long_over).exec(&**tx).await?;
-    Ok(())
 }

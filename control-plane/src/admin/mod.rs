@@ -1,8 +1,11 @@
 //! The administrator's commands. They open the store directly, so they work whether or not a server runs.
 
 mod access;
+mod artifacts;
+mod erasure;
 mod github;
 mod output;
+mod retention;
 mod runs;
 
 use checkpost_protocol::{GitRef, GitUrl, Label, RepositoryName};
@@ -15,7 +18,7 @@ use crate::app::{App, StoreOptions};
 use crate::clock::{Clock, timestamp};
 use crate::repositories::{self, GitHubIds, Repository, Settings};
 use crate::tenants::{self, Tenant};
-use crate::{audit, jobs, lifecycle};
+use crate::{audit, jobs};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = None)]
@@ -58,9 +61,16 @@ pub enum Command {
     Audit {
         #[arg(long, default_value_t = 1000, value_name = "N")]
         limit: u32,
+        #[command(subcommand)]
+        command: Option<AuditCommand>,
     },
-    /// Count what is held about a tenant, by class
-    Inventory,
+    /// List and download artifacts
+    #[command(subcommand)]
+    Artifact(artifacts::ArtifactCommand),
+    #[command(flatten)]
+    Retention(retention::RetentionCommand),
+    #[command(flatten)]
+    Erasure(erasure::ErasureCommand),
     /// List and replay background jobs, of any tenant, that ran out of tries
     #[command(subcommand)]
     DeadLetter(DeadLetterCommand),
@@ -92,6 +102,12 @@ pub enum RepoCommand {
         github_owner_id: Option<i64>,
     },
     List,
+}
+
+#[derive(Subcommand)]
+pub enum AuditCommand {
+    /// Check that no event of the tenant's was edited or removed
+    Verify,
 }
 
 #[derive(Subcommand)]
@@ -141,11 +157,19 @@ pub async fn run(command: Command, store: &StoreOptions, options: &Options) -> a
         Command::Run(command) => command.run(&context).await?,
         Command::Github(command) => command.run(&context, store).await?,
         Command::SignIn { run } => access::sign_in(&context, run.as_deref()).await?,
-        Command::Audit { limit } => {
-            Output::table(audit::list(db, &tenant.id, limit).await?, &["at", "type", "actor", "subject", "metadata"])
+        Command::Artifact(command) => command.run(&context).await?,
+        Command::Retention(command) => command.run(&context).await?,
+        Command::Erasure(command) => command.run(&context).await?,
+        Command::Audit { command: Some(AuditCommand::Verify), .. } => {
+            let verified = audit::chain::verify(app, &tenant.id).await?;
+            let text = format!(
+                "The log is whole: {} events under checkpoints, up to number {}, and {} not yet chained.",
+                verified.events, verified.checkpoint, verified.unchained
+            );
+            Output::sentence(verified, text)
         }
-        Command::Inventory => {
-            Output::table(lifecycle::inventory(app, &tenant.id).await?, &["class", "rows", "lifetime"])
+        Command::Audit { limit, command: None } => {
+            Output::table(audit::list(db, &tenant.id, limit).await?, &["at", "type", "actor", "subject", "metadata"])
         }
         Command::DeadLetter(DeadLetterCommand::List) => {
             let dead = jobs::dead_letters(db).await?.into_iter();

@@ -103,6 +103,9 @@ fn described(run: &RunDetail) -> anyhow::Result<String> {
         let reason = attempt.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
         writeln!(text, "attempt {} by {}, {}: {state}{reason}", attempt.number, attempt.runner, attempt.started_at)?;
     }
+    for artifact in &run.artifacts {
+        writeln!(text, "artifact {}: {}, {} bytes", artifact.id, &*artifact.declared.name, artifact.declared.size)?;
+    }
     if let Some(signature) = &run.signature {
         writeln!(text, "signed with the key {}\n", signature.public_key.thumbprint())?;
     }

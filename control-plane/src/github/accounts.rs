@@ -11,7 +11,8 @@ use crate::access::Principal::System;
 use crate::audit::{self, Event};
 use crate::error::Result;
 use crate::jobs::{self, Work};
-use crate::lifecycle::offboarding::{self, Cause};
+use crate::lifecycle::erasures::Cause;
+use crate::lifecycle::offboarding::{self, Request};
 use crate::repositories::{self, GitHubIds, Repository};
 use crate::service::Service;
 use crate::store::Tx;
@@ -76,13 +77,17 @@ impl Accounts<'_> {
             return Ok(Err("uninstalled"));
         }
         if !is_uninstall {
-            offboarding::reopen_tenant(tx, &mut tenant).await?;
+            offboarding::reopen_tenant(tx, &mut tenant, &System).await?;
             self.suspend(&mut tenant, false).await?;
             audit::record(tx, &tenant.id, &System, &tenant.id, Event::InstallationCreated { installation_id: id })
                 .await?;
             self.sync_later(&tenant, delivered).await?;
         }
         Ok(Ok(tenant))
+    }
+
+    fn request(&self, cause: Cause) -> Request {
+        Request { cause, from_ms: self.tx.now, owner_id: self.sender_id, exports: true }
     }
 
     async fn existing(&self, account: &Account) -> Result<Option<Tenant>> {
@@ -142,15 +147,7 @@ impl Accounts<'_> {
         match action {
             AccountAction::Uninstall => {
                 installations::delete(self.tx, &tenant.id).await?;
-                offboarding::close_tenant(
-                    &self.service.app,
-                    self.tx,
-                    tenant,
-                    Cause::Uninstall,
-                    self.tx.now,
-                    self.sender_id,
-                )
-                .await?;
+                offboarding::close_tenant(&self.service.app, self.tx, tenant, self.request(Cause::Uninstall)).await?;
                 return Ok(Outcome::Applied);
             }
             AccountAction::Suspend(is_suspended) => self.suspend(tenant, *is_suspended).await?,
@@ -184,10 +181,15 @@ impl Accounts<'_> {
         tenants::save(tx, tenant).await?;
         audit::record(tx, &tenant.id, &System, &tenant.id, Event::PlanChanged).await?;
         if purchase.is_cancelled {
-            offboarding::close_tenant(&self.service.app, tx, tenant, Cause::Cancellation, effective_ms, self.sender_id)
-                .await?;
+            offboarding::close_tenant(
+                &self.service.app,
+                tx,
+                tenant,
+                Request { from_ms: effective_ms, ..self.request(Cause::Cancellation) },
+            )
+            .await?;
         } else if was_cancelled && installations::live(&**tx, &tenant.id).await?.is_some() {
-            offboarding::reopen_tenant(tx, tenant).await?;
+            offboarding::reopen_tenant(tx, tenant, &System).await?;
         }
         Ok(Outcome::Applied)
     }
@@ -231,8 +233,7 @@ impl Accounts<'_> {
             &self.service.app,
             self.tx,
             &mut repository,
-            Cause::RepositoryRemoved,
-            self.sender_id,
+            self.request(Cause::RepositoryRemoved),
         )
         .await?;
         Ok(Some(repository))
@@ -291,7 +292,7 @@ impl Accounts<'_> {
                 audit::record(tx, &tenant.id, &System, &repository.id, Event::RepositoryChanged).await?;
             }
         }
-        offboarding::restore_repository(tx, &mut repository).await?;
+        offboarding::restore_repository(tx, &mut repository, &System).await?;
         Ok(repository.removed_ms.is_none().then_some(repository))
     }
 }

@@ -12,6 +12,7 @@ use super::tokens::{Remote, Role};
 use super::{encoded, heads};
 use crate::error::Result;
 use crate::jobs::{self, Work};
+use crate::lifecycle::Scope;
 use crate::runs::{self, Run, Vault};
 use crate::service::Service;
 use crate::store::{Tx, table};
@@ -79,6 +80,14 @@ pub(crate) async fn publish_later(tx: &Tx, run: &Run) -> Result<()> {
     jobs::enqueue(tx, run, &Work::PublishCheckRun { run_id: run.id.clone() }, tx.now).await
 }
 
+/// For the runs that ended while the App could not reach their repository.
+pub(crate) async fn publish_missed(tx: &Tx, scope: Scope<'_>, since_ms: i64) -> Result<()> {
+    for run in runs::with_check_run_ended_since(&**tx, scope, since_ms).await? {
+        publish_later(tx, &run).await?;
+    }
+    Ok(())
+}
+
 pub(super) async fn find(db: &impl ConnectionTrait, run_id: &str) -> Result<Option<CheckRun>> {
     Ok(Entity::find_by_id(run_id).one(db).await?)
 }
@@ -105,7 +114,13 @@ pub(crate) async fn publish(service: &Service, run_id: &str) -> Result<()> {
     let report = Report::of(service, &vault, run).await?;
     let (state, pending) = (report.check_run(), report.pending_check_run());
 
-    let (published, is_current) = match existing(service, &remote, &check, &report.name()).await? {
+    let others = on_head(db, &check.repository_id, &check.head_id).await?;
+    let name =
+        report.name(others.iter().any(|it| {
+            it.run_id < check.run_id && it.pull_number.is_some_and(|number| Some(number) != check.pull_number)
+        }));
+
+    let (published, is_current) = match existing(service, &remote, &check, &name).await? {
         Some(published) => (published, false),
         None => {
             check.was_sent = true;
@@ -114,7 +129,7 @@ pub(crate) async fn publish(service: &Service, run_id: &str) -> Result<()> {
             let is_current = report.annotations().is_empty();
             let mut request = if is_current { state.clone() } else { pending.clone() };
             (request["name"], request["head_sha"], request["external_id"]) =
-                (report.name().into(), json!(check.head_id), run_id.into());
+                (name.into(), json!(check.head_id), run_id.into());
             (remote.api.send(Method::POST, &remote.path("/check-runs"), Some(&request)).await?, is_current)
         }
     };

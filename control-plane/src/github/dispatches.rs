@@ -12,7 +12,7 @@ use super::tokens::{Remote, Role};
 use super::{encoded, probes};
 use crate::access::Principal;
 use crate::clock::{DAY_MS, MINUTE_MS, timestamp};
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result, refuse};
 use crate::jobs::{self, Progress, Work};
 use crate::repositories::Repository;
 use crate::runs::{self, Ending, State, endings};
@@ -106,8 +106,13 @@ pub(crate) async fn advance(service: &Service, id: &str) -> Result<Progress> {
     if now > dispatch.created_ms + DAY_MS {
         return dispatch.give_up(service, Ending::NeverStarted).await;
     }
-    let Some(remote) = Remote::open(service, &dispatch.repository_id, Role::RunWorkflows).await? else {
-        return dispatch.give_up(service, Ending::DispatchRefused).await;
+    let remote = match Remote::open(service, &dispatch.repository_id, Role::RunWorkflows).await {
+        Ok(Some(remote)) => remote,
+        // 422: the installation has not granted the permission.
+        Ok(None) | Err(Error::GitHub(GitHubError::Refused { status: 422, .. })) => {
+            return dispatch.give_up(service, Ending::DispatchRefused).await;
+        }
+        Err(error) => return Err(error),
     };
     match (dispatch.sent_ms, dispatch.workflow_run_id) {
         (None, _) => dispatch.send(service, &remote, &commit).await,
@@ -161,7 +166,7 @@ impl Dispatch {
                 self.save(service).await.map(|()| Progress::NotBefore(now + WATCH_INTERVAL_MS))
             }
             Ok(None) | Err(GitHubError::Unsure(_)) => Ok(Progress::NotBefore(now)),
-            Err(GitHubError::Refused { status, .. }) if status != 401 => {
+            Err(GitHubError::Refused { status: 400 | 402.., .. }) => {
                 self.give_up(service, Ending::DispatchRefused).await
             }
             // It surely had no effect.

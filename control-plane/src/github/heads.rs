@@ -47,13 +47,11 @@ pub(super) async fn advance(
     };
     match find(&**tx, vault, git_ref).await? {
         None => tx.insert(row.into_active_model()).await?,
-        Some(known) if at_ms < known.at_ms && known.commit_id != row.previous_commit_id.clone().unwrap_or_default() => {
+        Some(known) if at_ms < known.at_ms => return Ok(false),
+        Some(known) if at_ms == known.at_ms && known.previous_commit_id.as_ref() == Some(&row.commit_id) => {
             return Ok(false);
         }
-        Some(known) if at_ms <= known.at_ms && known.previous_commit_id.as_ref() == Some(&row.commit_id) => {
-            return Ok(false);
-        }
-        Some(known) => tx.save(head::Model { at_ms: Ord::max(at_ms, known.at_ms), ..row }.into_active_model()).await?,
+        Some(_) => tx.save(row.into_active_model()).await?,
     }
     Ok(true)
 }

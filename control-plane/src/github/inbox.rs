@@ -8,17 +8,21 @@ use sea_orm::*;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::payloads::{self, Action, Delivered};
+use super::payloads::{self, Action, Delivered, RepositoryAction};
 use super::{accounts, routing};
 use crate::access::Principal;
 use crate::audit::{self, Event};
-use crate::clock::{DAY_MS, timestamp};
-use crate::error::Result;
+use crate::clock::{MINUTE_MS, timestamp};
+use crate::error::{Error, Result};
 use crate::jobs::{self, Owner, Work};
+use crate::lifecycle::policies::{self, Class};
 use crate::repositories::{self, GitHubIds, Repository};
 use crate::sealing::OwnKey;
 use crate::service::Service;
 use crate::store::{Tx, table};
+
+/// How long a change waits for the `unsuspend` or the `added` that it may have overtaken.
+const OVERTAKING_MS: i64 = MINUTE_MS;
 
 table!(delivery = "deliveries" {
     #[sea_orm(primary_key, auto_increment = false)]
@@ -80,7 +84,7 @@ pub(crate) async fn store(service: &Service, id: &Label, event: &Label, body: &[
         sealed_action: None,
         outcome: None,
         received_ms: app.clock.now_ms(),
-        keep_ms: 30 * DAY_MS,
+        keep_ms: policies::window_ms(&app.store.reader, Class::Deliveries).await?,
         expires_ms: None,
     };
     match payloads::parse(event, body) {
@@ -121,7 +125,15 @@ pub(crate) async fn process(service: &Service, id: &str) -> Result<()> {
     let (key_id, sealed) = delivery.key_id.take().zip(delivery.sealed_action.take()).unwrap_or_default();
     let mut concerns = Concerns::default();
     let outcome = match app.keys.unless_destroyed(&key_id).await? {
-        Some(key) => apply(service, &tx, &key.open(id, &sealed)?, &mut concerns).await?,
+        Some(key) => {
+            let (delivered, until_ms): (Delivered, _) = (key.open(id, &sealed)?, delivery.received_ms + OVERTAKING_MS);
+            let may_wait =
+                tx.now < until_ms && matches!(delivered.action, Action::Repository(RepositoryAction::Check(_)));
+            match apply(service, &tx, &delivered, &mut concerns).await? {
+                Outcome::Ignored("suspended" | "removed") if may_wait => return Err(Error::NotBefore(until_ms)),
+                outcome => outcome,
+            }
+        }
         None => Outcome::Ignored("erased"),
     };
     let (Concerns { tenant_id, repository_id }, outcome) = (concerns, outcome.to_string());
@@ -175,11 +187,6 @@ pub(crate) async fn note_dead_letter(tx: &Tx, id: &str) -> Result<()> {
 
 pub(super) async fn has(db: &impl ConnectionTrait, id: &str) -> Result<bool> {
     Ok(Entity::find_by_id(id).exists(db).await?)
-}
-
-pub(crate) async fn delete_expired(tx: &Tx) -> Result<()> {
-    Entity::delete_many().filter(Column::ExpiresMs.lt(tx.now)).exec(&**tx).await?;
-    Ok(())
 }
 
 /// The latest, newest first.

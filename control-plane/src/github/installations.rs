@@ -4,6 +4,7 @@ use sea_orm::sea_query::Expr;
 use sea_orm::*;
 
 use crate::error::Result;
+use crate::jobs::{self, Owner, Work};
 use crate::store::{Tx, table};
 
 table!(installation = "installations" {
@@ -54,4 +55,10 @@ async fn set(tx: &Tx, tenant_id: &str, column: Column, value: impl Into<Value>) 
         .exec(&**tx)
         .await?;
     Ok(())
+}
+
+pub(crate) async fn sync_now(tx: &Tx, tenant_id: &str) -> Result<()> {
+    let Some(installation) = live(&**tx, tenant_id).await? else { return Ok(()) };
+    let owner = Owner { tenant_id: Some(tenant_id), repository_id: None };
+    jobs::enqueue(tx, owner, &Work::SyncInstallation { installation_id: installation.id }, tx.now).await
 }

@@ -11,6 +11,7 @@ mod heads;
 pub(crate) mod inbox;
 pub(crate) mod installations;
 pub(crate) mod oidc;
+pub(crate) mod owners;
 mod payloads;
 pub(crate) mod probes;
 mod report;

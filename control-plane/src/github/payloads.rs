@@ -75,8 +75,6 @@ pub(super) struct Change {
     pub(super) trust: Trust,
     /// By GitHub's clock, for telling which of two is the newer.
     pub(super) at_ms: Option<i64>,
-    /// The commit was checked before, but against another base.
-    pub(super) is_rebased: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -246,7 +244,7 @@ impl Payload {
                     OfRepository::Check(self.pull_request()?)
                 }
                 ("pull_request", "edited") if self.changes["base"].is_object() => {
-                    OfRepository::Check(Change { is_rebased: true, ..self.pull_request()? })
+                    OfRepository::Check(self.pull_request()?)
                 }
                 ("pull_request", "closed") => OfRepository::Withdraw(self.pull_request()?),
                 ("push", _) if self.after.as_ref()?.as_str().bytes().all(|digit| digit == b'0') => {
@@ -274,7 +272,6 @@ impl Payload {
             is_push: false,
             trust,
             at_ms: None,
-            is_rebased: false,
         }
     }
 

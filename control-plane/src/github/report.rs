@@ -3,7 +3,7 @@
 use checkpost_findings::render::{self, Markdown, code};
 use checkpost_findings::{Decision, Finding, RunResult, Severity};
 use checkpost_github::limits;
-use checkpost_protocol::Suite;
+use checkpost_protocol::{Suite, Target};
 use serde_json::{Value, json};
 
 use crate::error::Result;
@@ -17,6 +17,8 @@ pub(super) struct Report {
     run: Run,
     url: String,
     pub(super) suite: Suite,
+    /// The branch that it compares with, unless that is the default one.
+    other_base: Option<String>,
     result: Option<RunResult>,
     /// In per cent.
     baseline_coverage: Option<f64>,
@@ -33,13 +35,22 @@ impl Report {
                 None => None,
             };
         let baseline_coverage = baseline.and_then(|result| result.coverage?.percent());
-        Ok(Self { url: service.run_url(&run.id), suite: vault.target(&run)?.suite, run, result, baseline_coverage })
+        let Target { suite, base, .. } = vault.target(&run)?;
+        let other_base = base
+            .and_then(|base| base.branch().map(String::from))
+            .filter(|base| *base != vault.repository.default_branch);
+        Ok(Self { url: service.run_url(&run.id), suite, other_base, run, result, baseline_coverage })
     }
 
     /// A push's has a name of its own, so that its pass cannot stand in for a pull request's on the same commit.
-    pub(super) fn name(&self) -> String {
+    /// So has that of a second pull request from the same commit into another branch.
+    pub(super) fn name(&self, shares_head: bool) -> String {
         let suite = if self.suite == Suite::default() { String::new() } else { format!(" / {}", self.suite) };
-        format!("Checkpost{suite}{}", if self.run.from_push { " (push)" } else { "" })
+        match &self.other_base {
+            _ if self.run.from_push => format!("Checkpost{suite} (push)"),
+            Some(base) if shares_head => format!("Checkpost{suite} (into {base})"),
+            _ => format!("Checkpost{suite}"),
+        }
     }
 
     /// GitHub lets `neutral` and `skipped` merge, so only a reported pass is anything but a failure or a cancellation.

@@ -145,7 +145,9 @@ impl Router<'_> {
             suite: Suite::default(),
         };
         let earlier = runs::latest_of(&**self.tx, &self.vault, &target).await?;
-        if earlier.is_some_and(|run| run.has_check_run && run.state != State::Cancelled) && !change.is_rebased {
+        if let Some(run) = earlier.filter(|run| run.has_check_run && run.state != State::Cancelled)
+            && self.vault.target(&run)?.base == target.base
+        {
             return Ok(Outcome::Ignored("already_checked"));
         }
         let provenance = Provenance { origin, trust: change.trust, from_push: change.is_push, has_check_run: true };

@@ -85,7 +85,8 @@ async fn own_run(
     let names_its_code = matches!(proof.event_name.as_str(), "push" | "merge_group");
     let number = proof.r#ref.strip_prefix("refs/pull/").and_then(|rest| rest.strip_suffix("/merge")?.parse().ok());
     let pull = number.zip(request.head.as_ref()).filter(|_| proof.event_name == "pull_request");
-    let publishes = routing::of(tenant, &vault.repository) != Routing::Disabled
+    // Under any other routing, its pass could stand in for the run that the server started.
+    let publishes = routing::of(tenant, &vault.repository) == Routing::Workflow
         && installations::live(&**tx, &tenant.id).await?.is_some();
     let provenance = Provenance {
         origin: Origin::Opened,

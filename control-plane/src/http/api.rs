@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::{FromRequestParts, State};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use checkpost_protocol::{ErrorCode, Label, REQUEST_BYTES, RepositoryName, Target, Trust};
@@ -18,7 +18,7 @@ use crate::access::{Action, Principal};
 use crate::error::{Error, Result, refuse};
 use crate::runs::view::{self, Filter, Findings, RunDetail, RunLine};
 use crate::runs::{self};
-use crate::{repositories, tenants};
+use crate::{artifacts, repositories, tenants};
 
 const RUNS_PER_PAGE: u32 = 100;
 
@@ -47,14 +47,16 @@ impl Caller {
     }
 }
 
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, secret) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(secret.trim())
+}
+
 impl FromRequestParts<Arc<Service>> for Caller {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self> {
-        let header = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let secret =
-            header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, secret)| secret.trim());
-        let caller = Self::holding(service, Kind::Token, secret).await?;
+        let caller = Self::holding(service, Kind::Token, bearer(&parts.headers)).await?;
         caller.ok_or_else(|| {
             refuse(ErrorCode::InvalidToken, "send a live token from `checkpost-server token create` as a bearer")
         })
@@ -105,7 +107,12 @@ async fn show(
     Id(id): Id,
     Parameters(paging): Parameters<Paging>,
 ) -> Result<Json<RunDetail>> {
-    view::detail(&service.app, &caller.who, &id, Findings::Page(paging.number())).await.map(Json)
+    run_with_links(&service, &caller, &id, &paging).await.map(Json)
+}
+
+pub(super) async fn run_with_links(service: &Service, caller: &Caller, id: &str, paging: &Paging) -> Result<RunDetail> {
+    let mut run = view::detail(&service.app, &caller.who, id, Findings::Page(paging.number())).await?;
+    artifacts::add_links(&service.app, &service.public_url, id, &mut run.artifacts).await.map(|()| run)
 }
 
 #[derive(Deserialize)]

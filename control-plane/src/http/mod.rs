@@ -1,7 +1,9 @@
 //! The routes. Handlers parse, call a subject's function, and answer.
 
 mod api;
+pub(crate) mod api_audit;
 mod body;
+mod files;
 mod pages;
 mod runner_api;
 mod signed;
@@ -37,7 +39,8 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .route("/readyz", get(ready))
         .merge(runner_api::routes())
         .merge(webhooks::routes())
-        .merge(api::routes())
+        .merge(files::routes())
+        .merge(api::routes().route_layer(axum::middleware::from_fn_with_state(Arc::clone(&service), api_audit::record)))
         .merge(pages::routes())
         .method_not_allowed_fallback(async || {
             refuse(ErrorCode::MethodNotAllowed, "this path does not take this method")

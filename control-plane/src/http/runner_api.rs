@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::body::{self, Id};
 use super::signed::{Signed, Unverified, signed_bytes, signed_json};
 use super::{Service, Shared};
+use crate::artifacts::uploads;
 use crate::error::Result;
 use crate::github::oidc::Proof;
 use crate::github::{probes, workflow_jobs};
@@ -31,6 +32,7 @@ pub(super) fn routes() -> Router<Arc<Service>> {
         .route(routes::EVENTS, post(event))
         .route(routes::HEARTBEAT, post(heartbeat))
         .route(routes::RELINQUISH, post(relinquish))
+        .route(routes::ARTIFACTS, post(declare_artifact))
         .route(routes::RESULT, post(result))
 }
 
@@ -138,6 +140,18 @@ async fn relinquish(State(service): Shared, signed: Signed, Id(lease): Id, body:
     let tx = signed.begin(&service.app).await?;
     attempts::relinquish(&service.app, &tx, &signed.runner, &lease, &reason).await?;
     acknowledge(tx).await.inspect(|_| service.wakeups.wake(&signed.runner.row.tenant_id))
+}
+
+async fn declare_artifact(
+    State(service): Shared,
+    signed: Signed,
+    Id(lease): Id,
+    body: Body,
+) -> Result<Json<UploadGrant>> {
+    let declared = signed_json(&signed.headers, body).await?;
+    let tx = signed.begin(&service.app).await?;
+    let capability = uploads::declare(&service.app, &tx, &signed.runner, &lease, &declared).await?;
+    tx.commit().await.map(|()| Json(UploadGrant { capability }))
 }
 
 async fn result(State(service): Shared, signed: Signed, Id(lease): Id, body: Body) -> Acknowledgement {

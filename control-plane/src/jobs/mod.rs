@@ -102,6 +102,11 @@ pub(crate) async fn withdraw(tx: &Tx, work: &Work) -> Result<()> {
     Ok(())
 }
 
+pub(crate) async fn withdraw_all(tx: &Tx, works: impl Iterator<Item = Work>) -> Result<()> {
+    Entity::delete_many().filter(Column::Id.is_in(works.map(|work| work.id()))).exec(&**tx).await?;
+    Ok(())
+}
+
 /// Makes a tenant's waiting jobs look again now, because what they wait for may have changed.
 pub(crate) async fn hurry(tx: &Tx, tenant_id: &str) -> Result<()> {
     let waiting = Column::TenantId.eq(tenant_id).and(Column::IsLeased.eq(false)).and(Column::DueMs.gt(tx.now));

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::Progress;
+use crate::artifacts::deletions;
 use crate::error::Result;
 use crate::github::{catch_up, check_runs, comments, dispatches, inbox, sync};
+use crate::lifecycle::{eraser, exports};
 use crate::runs::{attempts, endings};
 use crate::service::Service;
 
@@ -15,6 +17,10 @@ pub(crate) enum Work {
     ExpireLease { attempt_id: String },
     GiveUpWaiting { run_id: String },
     ProcessDelivery { delivery_id: String },
+    DeleteObject { deletion_id: String },
+    DiscardUnlessKept { locator: String },
+    Export { export_id: String },
+    Erase { erasure_id: String },
     CatchUp,
     SyncInstallation { installation_id: i64 },
     PublishCheckRun { run_id: String },
@@ -30,6 +36,12 @@ impl Work {
             Self::ExpireLease { attempt_id } => format!("expire-{attempt_id}"),
             Self::GiveUpWaiting { run_id } => format!("wait-{run_id}"),
             Self::ProcessDelivery { delivery_id } => format!("delivery-{delivery_id}"),
+            Self::DeleteObject { deletion_id } => format!("delete-{deletion_id}"),
+            Self::DiscardUnlessKept { locator } => {
+                format!("discard-{}", locator.rsplit('/').next().unwrap_or_default())
+            }
+            Self::Export { export_id } => format!("export-{export_id}"),
+            Self::Erase { erasure_id } => format!("erase-{erasure_id}"),
             Self::CatchUp => "catch-up".into(),
             Self::SyncInstallation { installation_id } => format!("sync-{installation_id}"),
             Self::PublishCheckRun { run_id } => format!("check-{run_id}"),
@@ -44,6 +56,9 @@ impl Work {
         match self {
             Self::ExpireLease { .. } | Self::GiveUpWaiting { .. } => "runs".into(),
             Self::ProcessDelivery { .. } => "inbox".into(),
+            Self::DeleteObject { .. } | Self::DiscardUnlessKept { .. } => "objects".into(),
+            Self::Export { .. } => "exports".into(),
+            Self::Erase { .. } => "erasures".into(),
             Self::CatchUp
             | Self::SyncInstallation { .. }
             | Self::PublishCheckRun { .. }
@@ -59,6 +74,12 @@ impl Work {
             Self::ExpireLease { attempt_id } => attempts::expire(&service.app, &attempt_id).await,
             Self::GiveUpWaiting { run_id } => endings::give_up_waiting(&service.app, &run_id).await,
             Self::ProcessDelivery { delivery_id } => inbox::process(service, &delivery_id).await.map(done),
+            Self::DeleteObject { deletion_id } => deletions::carry_out(&service.app, &deletion_id).await.map(done),
+            Self::DiscardUnlessKept { locator } => {
+                deletions::discard_unless_kept(&service.app, &locator).await.map(done)
+            }
+            Self::Export { export_id } => exports::write_pack(&service.app, &export_id).await.map(done),
+            Self::Erase { erasure_id } => eraser::advance(&service.app, &erasure_id).await.map(done),
             Self::CatchUp => catch_up::run(service).await,
             Self::SyncInstallation { installation_id } => sync::run(service, installation_id).await.map(done),
             Self::PublishCheckRun { run_id } => check_runs::publish(service, &run_id).await.map(done),

@@ -143,6 +143,10 @@ async fn settle(service: &Service, job: &Job, outcome: Result<Progress>) -> Resu
             let failure = match &error {
                 Error::GitHub(GitHubError::Refused { status, .. }) => {
                     service.github.forget_tokens(tenant_id);
+                    // The repository has a new name, whose delivery has yet to come.
+                    if *status < 400 {
+                        installations::sync_now(&tx, tenant_id).await?;
+                    }
                     format!("GitHub refused with HTTP {status}")
                 }
                 Error::GitHub(_) => "GitHub gave no usable answer".into(),

@@ -1,42 +1,49 @@
-//! What is kept, and for how long.
+//! What is kept, for how long, and how it goes. See `docs/data-lifecycle.md`.
 
+pub(crate) mod eraser;
+pub(crate) mod erasures;
+pub(crate) mod expiry;
+pub(crate) mod exports;
+pub(crate) mod holds;
+pub(crate) mod inventory;
 pub(crate) mod offboarding;
+pub(crate) mod pack;
+pub(crate) mod policies;
 mod registry;
+mod rows;
+pub(crate) mod sweep;
 
-use sea_orm::ConnectionTrait;
-use sea_orm::sea_query::{Asterisk, Expr, ExprTrait, Query};
-use serde_json::{Value, json};
-
-pub use self::registry::{CLASSES, DataClass, Owner};
-use crate::access::credentials;
+pub use self::registry::{CLASSES, DataClass, Fate, Table};
 use crate::app::App;
 use crate::error::Result;
-use crate::runners::nonces;
+use crate::repositories::{self, Repository};
+use crate::tenants::Tenant;
 
-/// Deletes what has outlived its fixed lifetime.
-pub(crate) async fn sweep(app: &App) -> Result<()> {
-    let tx = app.write().await?;
-    nonces::delete_expired(&tx).await?;
-    credentials::delete_ended(&tx).await?;
-    crate::github::inbox::delete_expired(&tx).await?;
-    tx.commit().await
+/// A whole tenant, or one of its repositories.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a> {
+    pub(crate) tenant_id: &'a str,
+    pub(crate) repository_id: Option<&'a str>,
 }
 
-/// How many rows of each class a tenant has.
-pub(crate) async fn inventory(app: &App, tenant_id: &str) -> Result<Vec<Value>> {
-    let mut lines = Vec::new();
-    for class in CLASSES {
-        let Owner::Tenant { column } = class.owner else { continue };
-        let mut rows = 0;
-        for table in class.tables {
-            let count = Query::select()
-                .expr(Expr::col(Asterisk).count())
-                .from(*table)
-                .and_where(Expr::col(column).eq(tenant_id))
-                .to_owned();
-            rows += app.store.reader.query_one(&count).await?.map_or(Ok(0), |row| row.try_get_by_index::<i64>(0))?;
-        }
-        lines.push(json!({"class": class.name, "rows": rows, "lifetime": class.lifetime}));
+impl<'a> Scope<'a> {
+    pub(crate) fn new(tenant: &'a Tenant, repository: Option<&'a Repository>) -> Self {
+        Self { tenant_id: &tenant.id, repository_id: repository.map(|it| it.id.as_str()) }
     }
-    Ok(lines)
+
+    pub(crate) fn tenant(tenant_id: &'a str) -> Self {
+        Self { tenant_id, repository_id: None }
+    }
+
+    async fn repositories(self, app: &App) -> Result<Vec<Repository>> {
+        let mut all = repositories::list(&app.store.reader, self.tenant_id).await?;
+        all.retain(|repository| self.repository_id.is_none_or(|id| id == repository.id));
+        Ok(all)
+    }
+}
+
+impl<'a> From<&'a Repository> for Scope<'a> {
+    fn from(repository: &'a Repository) -> Self {
+        Self { tenant_id: &repository.tenant_id, repository_id: Some(&repository.id) }
+    }
 }

@@ -42,8 +42,3 @@ impl Nonce {
             .ok_or_else(|| refuse(ErrorCode::ReplayedNonce, "this signature was used before: sign each try afresh"))
     }
 }
-
-pub(crate) async fn delete_expired(tx: &Tx) -> Result<()> {
-    nonce::Entity::delete_many().filter(nonce::Column::ExpiresMs.lt(tx.now)).exec(&**tx).await?;
-    Ok(())
-}

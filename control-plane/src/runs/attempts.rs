@@ -29,6 +29,19 @@ pub(super) async fn held_by(db: &impl ConnectionTrait, runner: &Runner, lease_id
     attempt.ok_or_else(|| refuse(ErrorCode::NotFound, "this runner has no such lease"))
 }
 
+/// Locks the run of an attempt that may still speak for it.
+pub(crate) async fn lock_live(tx: &Tx, runner: Option<&Runner>, lease_id: &str) -> Result<Run> {
+    let attempt = match runner {
+        Some(runner) => held_by(&**tx, runner, lease_id).await?,
+        None => Entity::find_by_id(lease_id)
+            .one(&**tx)
+            .await?
+            .ok_or_else(|| refuse(ErrorCode::LeaseExpired, "the run is gone"))?,
+    };
+    let (run, attempt) = lock(tx, &attempt).await?;
+    attempt.require_live(tx.now).map(|()| run)
+}
+
 /// Locks the attempt's run, and reads the attempt again under that lock.
 pub(super) async fn lock(tx: &Tx, attempt: &Attempt) -> Result<(Run, Attempt)> {
     let run = super::lock(tx, &attempt.run_id).await?;

@@ -56,6 +56,10 @@ impl Vault {
         Ok(Self { key: app.keys.get(&repository.key_id).await?, repository })
     }
 
+    pub(crate) async fn unless_erased(app: &App, repository: Repository) -> Result<Option<Self>> {
+        Ok(app.keys.unless_destroyed(&repository.key_id).await?.map(|key| Self { key, repository }))
+    }
+
     pub(crate) async fn for_run(app: &App, run: &Run) -> Result<Self> {
         Self::of(app, repositories::get(&app.store.reader, &run.repository_id).await?).await
     }

@@ -147,6 +147,22 @@ pub(crate) async fn latest_of(db: &impl ConnectionTrait, vault: &Vault, target: 
     Ok(run::Entity::find().filter(same).order_by_desc(run::Column::Rerun).one(db).await?)
 }
 
+pub(crate) async fn with_check_run_ended_since(
+    db: &impl ConnectionTrait,
+    scope: crate::lifecycle::Scope<'_>,
+    since_ms: i64,
+) -> Result<Vec<Run>> {
+    let ended = run::Column::TenantId
+        .eq(scope.tenant_id)
+        .and(run::Column::HasCheckRun.eq(true))
+        .and(run::Column::FinishedMs.gte(since_ms));
+    Ok(run::Entity::find()
+        .filter(ended)
+        .apply_if(scope.repository_id, |all, id| all.filter(run::Column::RepositoryId.eq(id)))
+        .all(db)
+        .await?)
+}
+
 /// For the server's own work.
 pub(crate) async fn find(db: &impl ConnectionTrait, id: &str) -> Result<Option<Run>> {
     Ok(run::Entity::find_by_id(id).one(db).await?)

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use checkpost_findings::{Finding, Message, RunResult};
 use checkpost_protocol::signature::Evidence;
-use checkpost_protocol::{Target, Trust};
+use checkpost_protocol::{ErrorCode, Target, Trust};
 use sea_orm::*;
 use serde::Serialize;
 
@@ -14,9 +14,10 @@ use super::tables::{Stage, attempt, label, run, transition};
 use super::{Ending, Run, State};
 use crate::access::{self, Action, Principal};
 use crate::app::App;
+use crate::artifacts::{self, ArtifactLine};
 use crate::clock::timestamp;
-use crate::error::Result;
-use crate::runners;
+use crate::error::{Result, refuse};
+use crate::{repositories, runners};
 
 #[derive(Serialize)]
 pub(crate) struct RunLine {
@@ -48,6 +49,7 @@ pub(crate) struct RunDetail {
     pub(crate) baseline_run_id: Option<String>,
     pub(crate) attempts: Vec<AttemptLine>,
     pub(crate) transitions: Vec<TransitionLine>,
+    pub(crate) artifacts: Vec<ArtifactLine>,
     pub(crate) signature: Option<Evidence>,
     pub(crate) finding_pages: usize,
     pub(crate) result: Option<RunResult>,
@@ -110,6 +112,12 @@ pub(crate) async fn line(app: &App, run: &Run) -> Result<RunLine> {
     line_in(&Vault::for_run(app, run).await?, run)
 }
 
+/// Until a removed repository is erased, only the operator sees its runs.
+fn require_present(who: &Principal, vault: &Vault) -> Result<()> {
+    let is_hidden = vault.repository.removed_ms.is_some() && who.tenant_id().is_some();
+    if is_hidden { Err(refuse(ErrorCode::NotFound, "there is no such run")) } else { Ok(()) }
+}
+
 /// Newest first.
 pub(crate) async fn list(app: &App, who: &Principal, tenant_id: &str, filter: Filter) -> Result<Vec<RunLine>> {
     let runs = run::Entity::find()
@@ -123,9 +131,14 @@ pub(crate) async fn list(app: &App, who: &Principal, tenant_id: &str, filter: Fi
     for run in runs.all(&app.store.reader).await? {
         if access::authorize(who, Action::ReadRuns, &run.tenant_id, &run.repository_id).is_ok() {
             if !vaults.contains_key(&run.repository_id) {
-                vaults.insert(run.repository_id.clone(), Vault::for_run(app, &run).await?);
+                let repository = repositories::get(&app.store.reader, &run.repository_id).await?;
+                let vault =
+                    Vault::unless_erased(app, repository).await?.filter(|vault| require_present(who, vault).is_ok());
+                vaults.insert(run.repository_id.clone(), vault);
             }
-            lines.push(line_in(&vaults[&run.repository_id], &run)?);
+            if let Some(vault) = &vaults[&run.repository_id] {
+                lines.push(line_in(vault, &run)?);
+            }
         }
     }
     Ok(lines)
@@ -146,6 +159,7 @@ pub(crate) async fn detail(app: &App, who: &Principal, id: &str, findings: Findi
     let db = &app.store.reader;
     let run = super::get(db, who, Action::ReadRuns, id).await?;
     let vault = Vault::for_run(app, &run).await?;
+    require_present(who, &vault)?;
     let summary: Option<Summary> =
         if run.state == State::Completed { vault.read(db, id, Part::Summary).await? } else { None };
     let finding_pages = summary.as_ref().map_or(0, |summary| summary.stored_findings.div_ceil(FINDINGS_PER_PAGE));
@@ -182,6 +196,7 @@ pub(crate) async fn detail(app: &App, who: &Principal, id: &str, findings: Findi
         baseline_run_id: run.baseline_run_id,
         attempts,
         transitions: transitions.collect(),
+        artifacts: artifacts::of_run(db, &vault, id).await?,
         signature,
         finding_pages,
         result,

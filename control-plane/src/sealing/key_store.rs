@@ -1,8 +1,11 @@
 //! The keys live in a database of their own, so that a backup of the data cannot be read without them.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, ensure};
-use checkpost_protocol::{ErrorCode, random_hex};
-use sea_orm::EntityTrait;
+use checkpost_protocol::{ErrorCode, SecretKey, random_hex};
+use sea_orm::sea_query::Expr;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 
 use super::SealingKey;
 use crate::clock::Clock;
@@ -12,6 +15,7 @@ use crate::store::{self, Location, Store, Tx, settings, table};
 table!(key = "sealing_keys" {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: String,
+    /// Empty in a tombstone.
     pub material: Vec<u8>,
     pub created_ms: i64,
 });
@@ -21,14 +25,20 @@ table!(key = "sealing_keys" {
 pub(crate) enum OwnKey {
     /// Seals deliveries of repositories that are not known yet, and makes the digests of what was erased.
     Inbox,
+    /// Signs download links.
+    Links,
+    /// Signs receipts, manifests and checkpoints.
+    Signing,
 }
 
 impl OwnKey {
-    const ALL: [Self; 1] = [Self::Inbox];
+    const ALL: [Self; 3] = [Self::Inbox, Self::Links, Self::Signing];
 
     pub(crate) fn id(self) -> &'static str {
         match self {
             Self::Inbox => "inbox",
+            Self::Links => "links",
+            Self::Signing => "signing",
         }
     }
 }
@@ -85,6 +95,40 @@ impl KeyStore {
 
     pub(crate) async fn get(&self, id: &str) -> Result<SealingKey> {
         self.unless_destroyed(id).await?.ok_or_else(|| refuse(ErrorCode::NotFound, "this was erased"))
+    }
+
+    pub(crate) async fn signing_key(&self) -> Result<SecretKey> {
+        Ok(SecretKey::from_seed(&self.get(OwnKey::Signing.id()).await?.0[0]))
+    }
+
+    pub(crate) async fn rotate_link_key(&self, clock: &Clock) -> Result<()> {
+        let tx = self.0.write(clock).await?;
+        tx.save(fresh(OwnKey::Links.id(), &tx)).await?;
+        tx.commit().await
+    }
+
+    /// Puts tombstones in their place. No key is cached, so every replica sees them at once.
+    pub(crate) async fn destroy(&self, clock: &Clock, ids: &[String]) -> Result<()> {
+        let tx = self.0.write(clock).await?;
+        for some in ids.chunks(1000) {
+            let emptying = key::Entity::update_many().col_expr(key::Column::Material, Expr::value(Vec::<u8>::new()));
+            emptying.filter(key::Column::Id.is_in(some)).exec(&*tx).await?;
+        }
+        tx.commit().await?;
+        self.0.scrub(Some("sealing_keys")).await
+    }
+
+    pub(crate) async fn tombstones(&self) -> Result<HashSet<String>> {
+        let ids = key::Entity::find()
+            .select_only()
+            .column(key::Column::Id)
+            .filter(key::Column::Material.eq(Vec::<u8>::new()));
+        Ok(ids.into_tuple::<String>().all(&self.0.reader).await?.into_iter().collect())
+    }
+
+    /// For facts that the data's database must not be able to rewrite.
+    pub(crate) fn store(&self) -> &Store {
+        &self.0
     }
 
     /// `None` for a tombstone. A key that is missing without one is an error.

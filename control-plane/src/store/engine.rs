@@ -67,6 +67,30 @@ pub(super) async fn lock_schema(tx: &Tx) -> Result<(), DbErr> {
     Ok(())
 }
 
+/// The hidden column that names a row in any table.
+pub(crate) fn row_address(backend: DbBackend) -> &'static str {
+    if backend == DbBackend::Postgres { "ctid" } else { "rowid" }
+}
+
+/// Removes the earlier versions of deleted rows: on SQLite all of them, from its log; on PostgreSQL, `small_table`'s.
+pub(super) async fn scrub(writer: &DatabaseConnection, small_table: Option<&str>) -> anyhow::Result<()> {
+    match (writer.get_database_backend(), small_table) {
+        (DbBackend::Postgres, Some(table)) => _ = writer.execute_unprepared(&format!("VACUUM FULL {table}")).await?,
+        (DbBackend::Postgres, None) => {}
+        (backend, _) => {
+            let row = writer
+                .query_one_raw(sea_orm::Statement::from_string(backend, "PRAGMA wal_checkpoint(TRUNCATE)"))
+                .await?;
+            let is_busy = row.map(|row| row.try_get_by_index::<i32>(0)).transpose()? != Some(0);
+            anyhow::ensure!(
+                !is_busy,
+                "a reader keeps SQLite's log from being emptied: close other programs that have the database open"
+            );
+        }
+    }
+    Ok(())
+}
+
 /// Fills in a migration's placeholders.
 pub(super) fn dialect(migration: &str, backend: DbBackend) -> String {
     let placeholders = [
@@ -75,15 +99,26 @@ pub(super) fn dialect(migration: &str, backend: DbBackend) -> String {
         (
             "{audit_events are append-only}",
             "CREATE TRIGGER audit_events_no_update BEFORE UPDATE ON audit_events
+             WHEN OLD.checkpoint IS NOT NULL OR (OLD.id, OLD.tenant_id, OLD.at_ms, OLD.kind, OLD.actor, OLD.subject, OLD.metadata)
+                 <> (NEW.id, NEW.tenant_id, NEW.at_ms, NEW.kind, NEW.actor, NEW.subject, NEW.metadata)
              BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END;
              CREATE TRIGGER audit_events_no_delete BEFORE DELETE ON audit_events
+             WHEN NOT EXISTS (SELECT 1 FROM audit_trims WHERE tenant_id = OLD.tenant_id AND number >= OLD.checkpoint)
              BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END;
              CREATE TRIGGER audit_events_no_replace BEFORE INSERT ON audit_events
              WHEN EXISTS (SELECT 1 FROM audit_events WHERE id = NEW.id)
              BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END",
             "CREATE FUNCTION refuse_audit_change() RETURNS trigger LANGUAGE plpgsql
              AS $$ BEGIN RAISE EXCEPTION 'the audit log is append-only'; END $$;
-             CREATE TRIGGER audit_events_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON audit_events
+             CREATE FUNCTION is_trimmed(tenant TEXT, checkpoint BIGINT) RETURNS BOOLEAN LANGUAGE sql STABLE
+             AS 'SELECT EXISTS (SELECT 1 FROM audit_trims WHERE tenant_id = tenant AND number >= checkpoint)';
+             CREATE TRIGGER audit_events_no_update BEFORE UPDATE ON audit_events FOR EACH ROW
+             WHEN (OLD.checkpoint IS NOT NULL OR (OLD.id, OLD.tenant_id, OLD.at_ms, OLD.kind, OLD.actor, OLD.subject, OLD.metadata)
+                 <> (NEW.id, NEW.tenant_id, NEW.at_ms, NEW.kind, NEW.actor, NEW.subject, NEW.metadata))
+             EXECUTE FUNCTION refuse_audit_change();
+             CREATE TRIGGER audit_events_no_delete BEFORE DELETE ON audit_events FOR EACH ROW
+             WHEN (NOT is_trimmed(OLD.tenant_id, OLD.checkpoint)) EXECUTE FUNCTION refuse_audit_change();
+             CREATE TRIGGER audit_events_no_truncate BEFORE TRUNCATE ON audit_events
              FOR EACH STATEMENT EXECUTE FUNCTION refuse_audit_change()",
         ),
     ];

@@ -13,7 +13,7 @@ use sea_orm::sea_query::OnConflict;
 use sea_orm::*;
 use tokio::sync::Notify;
 
-pub(crate) use self::engine::Location;
+pub(crate) use self::engine::{Location, row_address};
 use crate::clock::Clock;
 use crate::error::Result;
 
@@ -22,12 +22,13 @@ pub(crate) const KEY_MIGRATIONS: &[&str] = &[include_str!("migrations/keys_1.sql
 
 /// Declares a module with a table's row type. Keys and constraints are in the migrations.
 macro_rules! table {
-    ($module:ident = $name:literal { $($columns:tt)+ }) => {
+    ($(#[$meta:meta])* $module:ident = $name:literal { $($columns:tt)+ }) => {
         #[allow(unreachable_pub, reason = "the derived items are `pub`")]
         pub(crate) mod $module {
             use sea_orm::entity::prelude::*;
 
             #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+            $(#[$meta])*
             #[sea_orm(table_name = $name)]
             pub struct Model {
                 $($columns)+
@@ -91,6 +92,7 @@ impl Tx {
     /// When this returns, the change is on disk.
     pub(crate) async fn commit(self) -> Result<()> {
         self.transaction.commit().await?;
+        crate::crash::point();
         if self.has_jobs.into_inner() {
             self.new_jobs.notify_one();
         }
@@ -153,6 +155,10 @@ impl Store {
         }
         tx.commit().await?;
         Ok(store)
+    }
+
+    pub(crate) async fn scrub(&self, small_table: Option<&str>) -> Result<()> {
+        Ok(engine::scrub(&self.writer, small_table).await?)
     }
 
     pub(crate) async fn write(&self, clock: &Clock) -> Result<Tx> {

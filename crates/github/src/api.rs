@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{GitHubError, Result};
 
-/// With the time-outs that octocrab lacks. It follows redirects itself, and keeps the token from other hosts.
+/// With the time-outs that octocrab lacks. Octocrab follows a read's redirects itself, and keeps the token from other hosts.
 pub fn client_builder() -> reqwest::ClientBuilder {
     reqwest::Client::builder()
         .user_agent(concat!("checkpost/", env!("CARGO_PKG_VERSION")))

@@ -1,5 +1,6 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use ed25519_dalek::pkcs8::{DecodePublicKey, EncodePublicKey};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -29,6 +30,10 @@ pub struct SecretKey(SigningKey);
 impl SecretKey {
     pub fn generate() -> Self {
         Self(SigningKey::from_bytes(&random()))
+    }
+
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        Self(SigningKey::from_bytes(seed))
     }
 
     pub fn public_key(&self) -> PublicKey {
@@ -72,6 +77,14 @@ impl PublicKey {
     pub fn thumbprint(&self) -> String {
         let jwk = format!(r#"{{"crv":"Ed25519","kty":"OKP","x":"{}"}}"#, String::from(*self));
         URL_SAFE_NO_PAD.encode(Sha256::digest(jwk))
+    }
+
+    pub fn to_pem(self) -> String {
+        self.0.to_public_key_pem(Default::default()).expect("a public key can be encoded")
+    }
+
+    pub fn from_pem(text: &str) -> Option<Self> {
+        VerifyingKey::from_public_key_pem(text.trim()).ok().map(Self)
     }
 
     pub(crate) fn verifies(&self, message: &[u8], signature: &[u8; 64]) -> bool {

@@ -1,5 +1,6 @@
 //! What runners and the control plane say to each other, and how it is signed. See `docs/protocol.md`.
 
+pub mod documents;
 mod keys;
 mod messages;
 mod names;
@@ -15,5 +16,9 @@ pub use server_url::ServerUrl;
 
 /// For any request but a result.
 pub const REQUEST_BYTES: usize = 64 * 1024;
+pub const ARTIFACTS_PER_RUN: usize = 100;
+pub const ARTIFACT_BYTES: u64 = 2 << 30;
+/// Carries an upload's capability.
+pub const UPLOAD_HEADER: &str = "checkpost-upload";
 /// The longest that the server holds a claim open.
 pub const LONGEST_WAIT_SECONDS: u64 = 25;

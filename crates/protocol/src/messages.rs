@@ -1,4 +1,4 @@
-use checkpost_findings::{Baseline, CommitId, Message};
+use checkpost_findings::{Baseline, CommitId, Message, Name, RepoPath};
 use serde::{Deserialize, Serialize};
 
 use crate::{GitRef, GitUrl, Label, PublicKey, RepositoryName, Suite};
@@ -14,6 +14,9 @@ pub mod routes {
     pub const EVENTS: &str = "/runner/v1/events";
     pub const HEARTBEAT: &str = "/runner/v1/leases/{lease}/heartbeat";
     pub const RELINQUISH: &str = "/runner/v1/leases/{lease}/relinquish";
+    pub const ARTIFACTS: &str = "/runner/v1/leases/{lease}/artifacts";
+    /// The exception: a `PUT` under a capability.
+    pub const UPLOAD: &str = "/runner/v1/upload";
     pub const RESULT: &str = "/runner/v1/leases/{lease}/result";
 }
 
@@ -152,6 +155,28 @@ pub enum Stage {
 #[derive(Serialize, Deserialize)]
 pub struct Heartbeat {
     pub stage: Stage,
+}
+
+/// Declares a file, before any of its bytes are sent.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Artifact {
+    pub kind: Label,
+    /// Another of the same name in the run is replaced.
+    pub name: RepoPath,
+    pub role: Label,
+    pub size: u64,
+    /// In hexadecimal.
+    pub sha256: Label,
+    pub media_type: Name,
+    /// In seconds since 1970. It comes before any policy.
+    #[serde(default)]
+    pub retain_until: Option<i64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct UploadGrant {
+    /// Missing if the repository already has these bytes.
+    pub capability: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

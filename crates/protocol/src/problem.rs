@@ -73,5 +73,6 @@ error_codes! {
     TooDeep = "too_deep" 413,
     UnsupportedEncoding = "unsupported_encoding" 415,
     InvalidResult = "invalid_result" 422,
+    ArtifactMismatch = "artifact_mismatch" 422,
     Unavailable = "unavailable" 503,
 }

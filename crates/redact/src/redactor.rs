@@ -42,12 +42,18 @@ impl Secrets {
         self.too_short.iter().map(String::as_str)
     }
 
+    /// For binary data, in which a credential's shape turns up by chance.
+    pub fn live_values_only(&self) -> Redactor {
+        Redactor { knows_shapes: false, patterns: Vec::new(), ..self.redactor() }
+    }
+
     pub fn redactor(&self) -> Redactor {
         let spellings = self.values.iter().flat_map(|value| encodings::spellings(value));
         Redactor {
             live: LiveValues::new(spellings),
             shortened: Shortened::new(&self.values),
             patterns: self.patterns.clone(),
+            knows_shapes: true,
         }
     }
 }
@@ -56,13 +62,14 @@ impl Secrets {
 pub struct Redactor {
     pub(crate) live: Option<LiveValues>,
     shortened: Option<Shortened>,
+    knows_shapes: bool,
     patterns: Vec<Regex>,
 }
 
 impl Redactor {
     /// A redactor that knows only the built-in shapes.
     pub const fn without_secrets() -> Self {
-        Self { live: None, shortened: None, patterns: Vec::new() }
+        Self { live: None, shortened: None, knows_shapes: true, patterns: Vec::new() }
     }
 
     /// `text` with each secret replaced by [`MASK`].
@@ -84,7 +91,9 @@ impl Redactor {
     /// Where the secrets are, in order and with overlaps merged.
     pub(crate) fn find(&self, text: &[u8]) -> Vec<Span> {
         let mut spans = Vec::new();
-        shapes::find(text, &mut spans);
+        if self.knows_shapes {
+            shapes::find(text, &mut spans);
+        }
         if let Some(live) = &self.live {
             live.find(text, &mut spans);
         }

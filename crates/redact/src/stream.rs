@@ -15,11 +15,12 @@ pub struct RedactingWriter<'a, W: Write> {
     pending: Vec<u8>,
     /// The start of `pending` that is already written, and is kept so that its line is judged whole.
     written: usize,
+    has_masked: bool,
 }
 
 impl Redactor {
     pub fn writer<W: Write>(&self, output: W) -> RedactingWriter<'_, W> {
-        RedactingWriter { redactor: self, output, pending: Vec::new(), written: 0 }
+        RedactingWriter { redactor: self, output, pending: Vec::new(), written: 0, has_masked: false }
     }
 }
 
@@ -29,6 +30,11 @@ impl<W: Write> RedactingWriter<'_, W> {
         self.release(self.pending.len(), self.pending.len())?;
         self.output.flush()?;
         Ok(self.output)
+    }
+
+    /// Finishes, and says whether there was any secret.
+    pub fn found_secret(mut self) -> io::Result<bool> {
+        self.release(self.pending.len(), self.pending.len()).map(|()| self.has_masked)
     }
 
     /// How much of `pending[..end]` no later input can turn into a secret.
@@ -54,7 +60,7 @@ impl<W: Write> RedactingWriter<'_, W> {
             if span.end > self.written {
                 self.output.write_all(&self.pending[self.written..span.start.max(self.written)])?;
                 self.output.write_all(MASK.as_bytes())?;
-                self.written = span.end;
+                (self.written, self.has_masked) = (span.end, true);
             }
         }
         let cut = cut.max(self.written);

@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::files::Watched;
-pub(crate) use self::files::open_inside;
+pub(crate) use self::files::{matching, open_inside};
 pub(crate) use self::progress::Progress;
 pub(crate) use self::project::{Comparison, Project};
 pub(crate) use self::reading::{ExistingReport, judge_existing};

@@ -43,9 +43,7 @@ impl Project {
         let git = Git::containing(&folder).await;
 
         let root = git.as_ref().map_or(folder.clone(), |git| git.root().to_owned());
-        let with_artifacts = config.checks.iter().filter(|check| !check.artifacts.is_empty());
-        let notices =
-            with_artifacts.map(|it| format!("{}: this version does not upload `artifacts`", it.id())).collect();
+        let notices = Vec::new();
         let reports = ExistingReport::matching(&root, &folder, reports)?;
         let mut project = Self {
             root,

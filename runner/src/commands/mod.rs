@@ -5,6 +5,7 @@ mod filters;
 mod init;
 mod local_runner;
 mod probe;
+mod verify;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -66,6 +67,10 @@ enum Command {
     },
     /// In a job that the server dispatched: report whether the repository is set up to be checked
     Probe(probe::Options),
+    /// Check an erasure receipt or an export, offline
+    ///
+    /// Exits with 0 if it is genuine, 1 if it is not, and 2 if it cannot be read.
+    Verify(verify::Options),
     /// Print a JSON Schema
     Schema { document: Document },
 }
@@ -122,6 +127,7 @@ fn run(command: Command) -> anyhow::Result<Decision> {
     match command {
         Command::Check(options) => return block_on(check::run(*options)),
         Command::Probe(options) => return block_on(probe::run(options)),
+        Command::Verify(options) => return verify::run(&options),
         Command::Init(options) => init::run(&options)?,
         Command::Normalize(options) => filters::normalize(&options)?,
         Command::Redact(options) => filters::redact(&options)?,

@@ -1,5 +1,6 @@
 //! `checkpost.toml`.
 
+mod artifact;
 mod loosening;
 mod mistake;
 mod validate;
@@ -15,6 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use toml::Spanned;
 
+use self::artifact::ArtifactConfig;
 pub(crate) use self::mistake::Mistake;
 
 pub(crate) const FILE_NAME: &str = "checkpost.toml";
@@ -106,9 +108,9 @@ pub(crate) struct Check {
     /// Variables that the command gets although they are normally kept from it.
     #[serde(default)]
     pub(crate) pass_env: Vec<String>,
-    /// Accepted, but not yet uploaded.
+    /// Files to upload with the result: each a glob relative to `dir`, or a table with that as its `path`.
     #[serde(default)]
-    pub(crate) artifacts: Vec<String>,
+    pub(crate) artifacts: Vec<ArtifactConfig>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

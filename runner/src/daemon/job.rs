@@ -10,6 +10,7 @@ use checkpost_redact::Redactor;
 use tokio_util::sync::CancellationToken;
 
 use super::{Daemon, source};
+use crate::artifacts;
 use crate::checks::{self, Comparison, Execution, Progress, Project};
 use crate::config::{self, Config, Mistake};
 use crate::isolation::Workspace;
@@ -108,7 +109,14 @@ impl Daemon {
             cancelled: cancelled.clone(),
         });
         let checks = execution.run_checks().await;
-        Ok(execution.project.conclude(&execution.judge, checks).outgoing().into_owned())
+        let mut result = execution.project.conclude(&execution.judge, checks).outgoing().into_owned();
+        if held.lease.trust == Trust::Trusted && !self.options.metadata_only {
+            let uploading = artifacts::upload(held, &execution.project, &secrets, &mut result);
+            if let Some(Err(error)) = cancelled.run_until_cancelled(uploading).await {
+                tracing::error!("run {}: {error}", held.lease.run_id);
+            }
+        }
+        Ok(result)
     }
 
     async fn dispose(&self, workspace: Workspace, held: &HeldLease) {

@@ -30,6 +30,9 @@ pub(crate) struct Options {
     /// Keep the workspaces of trusted runs, as `kept-*` in the work folder
     #[arg(long)]
     keep_workspace: bool,
+    /// Upload results, and no artifacts
+    #[arg(long)]
+    metadata_only: bool,
     /// Where workspaces are made [default: checkpost/work in the user's cache folder]
     #[arg(long, env = "CHECKPOST_WORK_DIR", value_name = "DIR")]
     work_dir: Option<PathBuf>,

@@ -1,3 +1,5 @@
+use std::fs::File;
+use std::io::Seek;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
@@ -5,11 +7,14 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 use backon::{ExponentialBuilder, Retryable};
 use checkpost_protocol::{
-    Acknowledged, ErrorCode, LONGEST_WAIT_SECONDS, Problem, PublicKey, SecretKey, ServerUrl, signature,
+    Acknowledged, ErrorCode, LONGEST_WAIT_SECONDS, Problem, PublicKey, SecretKey, ServerUrl, UPLOAD_HEADER, routes,
+    signature,
 };
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use tokio_util::io::ReaderStream;
 
 use super::{Identity, IdentityFolder};
 
@@ -156,19 +161,7 @@ impl Client {
         encoding: Option<&str>,
         patience: Patience,
     ) -> Result<T, CallError> {
-        let retries = match patience {
-            Patience::None => 0,
-            Patience::Brief => 4,
-            Patience::Long => 12,
-            Patience::Endless => usize::MAX,
-        };
-        let backoff =
-            ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(8));
-        (|| self.post_with_current_key(path, body, encoding))
-            .retry(backoff.with_jitter().with_max_times(retries))
-            .when(|error| error.is_passing(patience))
-            .notify(|error, delay| tracing::warn!("{error}; trying again in {delay:.1?}"))
-            .await
+        retried(patience, || self.post_with_current_key(path, body, encoding)).await
     }
 
     /// `rotate-key` may have replaced the key since it was loaded.
@@ -205,19 +198,54 @@ impl Client {
         if let Some(encoding) = encoding {
             request = request.header(CONTENT_ENCODING, encoding);
         }
-        let timeout = ANSWER_TIMEOUT + Duration::from_secs(body.len() as u64 / SLOWEST_BYTES_PER_SECOND);
-        let unreachable = |error: reqwest::Error| CallError::Unreachable(error.into());
-        let request = request.header(CONTENT_TYPE, "application/json").body(body.to_vec()).timeout(timeout);
-        let response = request.send().await.map_err(unreachable)?;
-        let status = response.status();
-        let bytes = response.bytes().await.map_err(unreachable)?;
-        if status.is_success() {
-            return serde_json::from_slice(&bytes).map_err(|_| CallError::Foreign(status));
-        }
-        Err(serde_json::from_slice(&bytes).map_or(CallError::Foreign(status), CallError::Refused))
+        answer(request.header(CONTENT_TYPE, "application/json").body(body.to_vec()), body.len() as u64).await
+    }
+
+    /// Streams a file of `size` bytes.
+    pub(super) async fn put(&self, capability: &str, file: &File, size: u64) -> Result<(), CallError> {
+        let reopened = file.try_clone().and_then(|mut file| file.rewind().map(|()| file));
+        let file = tokio::fs::File::from(reopened.map_err(|error| CallError::Unreachable(error.into()))?);
+        let request = self
+            .http
+            .put(self.server.join(routes::UPLOAD))
+            .header(UPLOAD_HEADER, capability)
+            .header(CONTENT_LENGTH, size);
+        answer(request.body(reqwest::Body::wrap_stream(ReaderStream::with_capacity(file, 256 * 1024))), size)
+            .await
+            .map(|Acknowledged {}| ())
     }
 
     fn key(&self) -> SecretKey {
         self.key.lock().expect("no holder panics").clone()
     }
+}
+
+pub(super) async fn retried<T, F: Future<Output = Result<T, CallError>>>(
+    patience: Patience,
+    call: impl FnMut() -> F,
+) -> Result<T, CallError> {
+    let retries = match patience {
+        Patience::None => 0,
+        Patience::Brief => 4,
+        Patience::Long => 12,
+        Patience::Endless => usize::MAX,
+    };
+    let backoff =
+        ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(8));
+    call.retry(backoff.with_jitter().with_max_times(retries))
+        .when(|error| error.is_passing(patience))
+        .notify(|error, delay| tracing::warn!("{error}; trying again in {delay:.1?}"))
+        .await
+}
+
+async fn answer<T: DeserializeOwned>(request: reqwest::RequestBuilder, body_bytes: u64) -> Result<T, CallError> {
+    let timeout = ANSWER_TIMEOUT + Duration::from_secs(body_bytes / SLOWEST_BYTES_PER_SECOND);
+    let unreachable = |error: reqwest::Error| CallError::Unreachable(error.into());
+    let response = request.timeout(timeout).send().await.map_err(unreachable)?;
+    let status = response.status();
+    let bytes = response.bytes().await.map_err(unreachable)?;
+    if status.is_success() {
+        return serde_json::from_slice(&bytes).map_err(|_| CallError::Foreign(status));
+    }
+    Err(serde_json::from_slice(&bytes).map_or(CallError::Foreign(status), CallError::Refused))
 }

@@ -1,12 +1,14 @@
+use std::fs::File;
 use std::time::Duration;
 
 use checkpost_findings::RunResult;
-use checkpost_protocol::{Acknowledged, ErrorCode, Heartbeat, Lease, Relinquish, Stage, routes};
+use checkpost_protocol::{Acknowledged, Artifact, ErrorCode, Heartbeat, Lease, Relinquish, Stage, UploadGrant, routes};
 use checkpost_redact::Redactor;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::client::retried;
 use super::{CallError, Client, Patience};
 
 /// A lease that is renewed, from the moment it is made until it is dropped.
@@ -35,6 +37,18 @@ impl HeldLease {
         let body = zstd::bulk::compress(&result.fitted_json(), 1).expect("compressing to memory succeeds");
         let path = route(routes::RESULT, &self.lease);
         self.client.post(&path, &body, Some("zstd"), patience).await.map(|Acknowledged {}| ())
+    }
+
+    /// A capability works once, so each try declares the file again.
+    pub(crate) async fn upload(&self, artifact: &Artifact, file: &File) -> Result<(), CallError> {
+        let path = route(routes::ARTIFACTS, &self.lease);
+        retried(Patience::Long, || async {
+            match self.client.call(&path, artifact, Patience::None).await? {
+                UploadGrant { capability: Some(capability) } => self.client.put(&capability, file, artifact.size).await,
+                UploadGrant { capability: None } => Ok(()),
+            }
+        })
+        .await
     }
 
     /// Gives the run back at once. If that fails, the lease runs out to the same effect.

@@ -19,16 +19,25 @@ pub(crate) fn wants_postgres() -> bool {
 pub(crate) async fn new_store(folder: &Folder, on_postgres: bool) -> StoreOptions {
     let mut options = StoreOptions { data_dir: Some(folder.path("data")), ..StoreOptions::default() };
     if on_postgres {
-        (options.database_url, options.key_database_url) = (Some(new_database().await), Some(new_database().await));
+        (options.database_url, options.key_database_url) =
+            (Some(new_database("template0").await), Some(new_database("template0").await));
     }
     options
 }
 
-async fn new_database() -> String {
+/// A backup of a PostgreSQL database. It ends that database's connections.
+pub(crate) async fn copy_of(url: Option<&str>) -> Option<String> {
+    Some(new_database(url?.rsplit('/').next()?).await)
+}
+
+async fn new_database(template: &str) -> String {
     let server = postgres_url().expect("CHECKPOST_TEST_POSTGRES_URL is set");
     let name = format!("checkpost_{}", random_hex::<8>());
     let connection = Database::connect(&server).await.unwrap();
-    connection.execute_unprepared(&format!("CREATE DATABASE {name} TEMPLATE template0")).await.unwrap();
+    let disconnect =
+        format!("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{template}'");
+    connection.execute_unprepared(&disconnect).await.unwrap();
+    connection.execute_unprepared(&format!("CREATE DATABASE {name} TEMPLATE {template}")).await.unwrap();
     connection.close().await.unwrap();
     let mut url: url::Url = server.parse().unwrap();
     url.set_path(&name);

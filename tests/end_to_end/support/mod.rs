@@ -5,6 +5,8 @@ pub(crate) mod github;
 pub(crate) mod podman;
 pub(crate) mod proxy;
 mod raw_runner;
+pub(crate) mod s3;
+mod stored;
 mod workflow_job;
 mod world;
 
@@ -19,6 +21,7 @@ use serde_json::Value;
 pub(crate) use workflow_job::WorkflowJob;
 pub(crate) use world::{INSTALLATION, REPOSITORY, World};
 
+pub(crate) const DAY: u64 = 86_400;
 pub(crate) const RUNNER: &str = env!("CARGO_BIN_EXE_checkpost");
 pub(crate) const SERVER: &str = env!("CARGO_BIN_EXE_checkpost-server");
 
@@ -130,6 +133,10 @@ impl Background {
 
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub(crate) fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     pub(crate) fn exit_code(&mut self) -> Option<i32> {

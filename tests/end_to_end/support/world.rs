@@ -20,6 +20,8 @@ pub(crate) const INSTALLATION: i64 = 70;
 pub(crate) struct World {
     pub(crate) tenant: &'static str,
     app_arguments: Vec<String>,
+    /// For the server's processes.
+    pub(crate) variables: Vec<(&'static str, String)>,
     pub(crate) process: Option<Background>,
     in_process: Option<Server>,
     pub(crate) runtime: Runtime,
@@ -48,6 +50,7 @@ impl World {
         Self {
             tenant: "local",
             app_arguments: Vec::new(),
+            variables: Vec::new(),
             github,
             process: None,
             in_process: None,
@@ -142,7 +145,7 @@ impl World {
         self.runtime.block_on(async { Inspector::data(&self.store).await.rows(query).await })
     }
 
-    fn register_origin(&self) {
+    pub(crate) fn register_origin(&self) {
         let ids = [format!("--github-id={REPOSITORY_ID}"), format!("--github-owner-id={OWNER_ID}")];
         self.admin(&["repo", "add", REPOSITORY, "--git-url", &self.origin.text_path(""), &ids[0], &ids[1]]);
     }
@@ -169,6 +172,7 @@ impl World {
         let mut command = command(SERVER);
         command.args(arguments).env("CHECKPOST_DATA_DIR", self.store.folder().unwrap());
         command.env("CHECKPOST_GITHUB_URL", &self.github.url).env("CHECKPOST_TENANT", self.tenant);
+        command.envs(self.variables.clone());
         command.envs(self.store.database_url.iter().map(|url| ("CHECKPOST_DATABASE_URL", url)));
         command.envs(self.store.key_database_url.iter().map(|url| ("CHECKPOST_KEY_DATABASE_URL", url)));
         command

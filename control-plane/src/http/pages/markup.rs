@@ -55,6 +55,15 @@ pub(super) fn refusal(prefix: &str, status: StatusCode) -> Markup {
     page(prefix, title, false, content)
 }
 
+pub(in crate::http) fn exports(prefix: &str, links: &[(String, String)]) -> Markup {
+    let content = html! {
+        h1 { "Your exports" }
+        @if links.is_empty() { p { "None is ready. One is made after an uninstall, for the account and for whoever uninstalled." } }
+        @for (name, url) in links { p { a href=(url) { (name) } } }
+    };
+    page(prefix, "Exports", false, content)
+}
+
 pub(super) fn runs(prefix: &str, Runs { runs, next_cursor }: &Runs) -> Markup {
     let content = html! {
         h1 { "Runs" }
@@ -96,6 +105,10 @@ pub(super) fn run(prefix: &str, run: &RunDetail, page_number: usize) -> Markup {
                 span { "Page " (page_number) " of " (run.finding_pages) }
                 @if page_number < run.finding_pages { a href={ "?page=" (page_number + 1) } { "Next" } }
             }
+        }
+        @if !run.artifacts.is_empty() {
+            h2 { "Artifacts" }
+            @for it in &run.artifacts { p { a href=[&it.url] { (&*it.declared.name) } " " span.quiet { (it.declared.size) " bytes" } } }
         }
         (history(run))
     };

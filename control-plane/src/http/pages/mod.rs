@@ -1,8 +1,10 @@
 //! The pages, behind a session that a single-use link starts.
 
 mod markup;
+mod owner;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Path, State};
@@ -19,7 +21,6 @@ use super::body::Parameters;
 use super::{Service, Shared};
 use crate::access::credentials::{self, Kind, SESSION_LIFETIME};
 use crate::error::{Error, Result, refuse};
-use crate::runs::view::{self, Findings};
 
 const SESSION_COOKIE: &str = "checkpost_session";
 
@@ -29,6 +30,8 @@ pub(super) fn routes() -> Router<Arc<Service>> {
         .route("/runs/{id}", get(run))
         // A link checker's HEAD must not use the link up.
         .route("/sign-in/{link}", get(sign_in).head(async || StatusCode::OK))
+        .route("/exports", get(owner::start))
+        .route("/github/callback", get(owner::finish))
         .route("/style.css", get(([(header::CONTENT_TYPE, "text/css")], include_str!("style.css"))))
 }
 
@@ -44,10 +47,28 @@ fn answer(service: &Service, page: Result<Markup>) -> Response {
     })
 }
 
-async fn visitor(service: &Service, headers: &HeaderMap) -> Result<Caller> {
+fn cookie_in(headers: &HeaderMap, name: &str) -> Option<String> {
     let lines = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
-    let session = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == SESSION_COOKIE);
-    Caller::holding(service, Kind::Session, session.as_ref().map(Cookie::value)).await?.ok_or_else(not_found)
+    lines
+        .flat_map(Cookie::split_parse)
+        .flatten()
+        .find(|cookie| cookie.name() == name)
+        .map(|cookie| cookie.value().to_owned())
+}
+
+/// Sets a cookie that no script can read, and redirects.
+fn redirect_with_cookie(service: &Service, to: &str, name: &str, value: &str, lifetime: Duration) -> Response {
+    let cookie = Cookie::build((name, value))
+        .path(format!("{}/", service.public_url.prefix()))
+        .http_only(true)
+        .secure(service.public_url.is_https())
+        .same_site(SameSite::Lax)
+        .max_age(lifetime.try_into().unwrap_or_default());
+    ([(header::SET_COOKIE, cookie.to_string())], Redirect::to(to)).into_response()
+}
+
+async fn visitor(service: &Service, headers: &HeaderMap) -> Result<Caller> {
+    Caller::holding(service, Kind::Session, cookie_in(headers, SESSION_COOKIE).as_deref()).await?.ok_or_else(not_found)
 }
 
 pub(super) async fn home(
@@ -70,7 +91,7 @@ async fn run(
 ) -> Response {
     let page = async {
         let visitor = visitor(&service, &headers).await?;
-        let run = view::detail(&service.app, &visitor.who, &id, Findings::Page(paging.number())).await?;
+        let run = api::run_with_links(&service, &visitor, &id, &paging).await?;
         Ok(markup::run(service.public_url.prefix(), &run, paging.number()))
     };
     answer(&service, page.await)
@@ -97,12 +118,6 @@ async fn sign_in(
         Err(error) => return answer(&service, Err(error)),
     };
     let prefix = service.public_url.prefix();
-    let cookie = Cookie::build((SESSION_COOKIE, session))
-        .path(format!("{prefix}/"))
-        .http_only(true)
-        .secure(service.public_url.is_https())
-        .same_site(SameSite::Lax)
-        .max_age(SESSION_LIFETIME.try_into().unwrap_or_default());
     let destination = to.run.map_or(format!("{prefix}/"), |id| format!("{prefix}/runs/{id}"));
-    ([(header::SET_COOKIE, cookie.to_string())], Redirect::to(&destination)).into_response()
+    redirect_with_cookie(&service, &destination, SESSION_COOKIE, &session, SESSION_LIFETIME)
 }

@@ -12,9 +12,8 @@ CREATE TABLE tenants (
     plan_effective_ms BIGINT,
     -- By GitHub. Nothing is erased for it.
     is_suspended BOOLEAN NOT NULL,
-    -- By an uninstall, a cancellation or a request for erasure, and by which GitHub user.
+    -- By an uninstall, a cancellation or a request for erasure.
     closed_ms BIGINT,
-    closed_by BIGINT,
     erased_ms BIGINT,
     created_ms BIGINT NOT NULL,
     UNIQUE (github_host, github_id)
@@ -100,6 +99,8 @@ CREATE TABLE credentials (
     FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id),
     FOREIGN KEY (tenant_id, runner_id) REFERENCES runners (tenant_id, id)
 );
+
+CREATE INDEX credentials_by_runner ON credentials (tenant_id, runner_id);
 
 CREATE TABLE nonces (
     digest TEXT PRIMARY KEY,
@@ -205,6 +206,121 @@ CREATE TABLE baselines (
     FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id),
     FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id)
 );
+CREATE INDEX baselines_by_run ON baselines (run_id, tenant_id);
+
+-- Its bytes are available exactly as long as the row exists. Several rows may share one object.
+CREATE TABLE artifacts (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    attempt INTEGER NOT NULL,
+    name_digest TEXT NOT NULL,
+    content_digest TEXT NOT NULL,
+    sealed_declaration {bytes} NOT NULL,
+    locator TEXT NOT NULL,
+    size BIGINT NOT NULL,
+    stored_bytes BIGINT NOT NULL,
+    -- Another has taken its name, and only a hold keeps it.
+    is_replaced BOOLEAN NOT NULL,
+    retain_until_ms BIGINT,
+    created_ms BIGINT NOT NULL,
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id),
+    FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id)
+);
+CREATE INDEX artifacts_by_run ON artifacts (tenant_id, run_id);
+CREATE INDEX artifacts_by_content ON artifacts (repository_id, content_digest);
+CREATE INDEX artifacts_by_locator ON artifacts (locator);
+
+-- A capability for one upload. Its id becomes the artifact's.
+CREATE TABLE uploads (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    attempt_id TEXT NOT NULL,
+    digest TEXT NOT NULL UNIQUE,
+    sealed_declaration {bytes} NOT NULL,
+    expires_ms BIGINT NOT NULL,
+    is_used BOOLEAN NOT NULL,
+    FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id)
+);
+CREATE INDEX uploads_by_run ON uploads (run_id, tenant_id);
+
+-- Until it has an outcome, it keeps the artifact's row, so that a hold can bring that back.
+CREATE TABLE deletions (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    locator TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    content_digest TEXT NOT NULL,
+    sealed_artifact {bytes},
+    outcome TEXT,
+    created_ms BIGINT NOT NULL,
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
+);
+CREATE INDEX deletions_by_tenant ON deletions (tenant_id, created_ms);
+
+-- The scope is the tenant's id or the repository's. With no days, it keeps for ever.
+CREATE TABLE retention_policies (
+    scope_id TEXT NOT NULL,
+    class TEXT NOT NULL,
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    repository_id TEXT,
+    days INTEGER,
+    PRIMARY KEY (scope_id, class),
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
+);
+
+CREATE TABLE holds (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    repository_id TEXT,
+    sealed_reason {bytes} NOT NULL,
+    created_ms BIGINT NOT NULL,
+    released_ms BIGINT,
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
+);
+CREATE INDEX holds_by_tenant ON holds (tenant_id);
+
+-- Leases: shared while something outside the database is destroyed, and exclusive while a hold is added.
+CREATE TABLE tenant_locks (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    is_exclusive BOOLEAN NOT NULL,
+    expires_ms BIGINT NOT NULL
+);
+
+-- It has a size once it is ready.
+CREATE TABLE exports (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    repository_id TEXT,
+    key_id TEXT NOT NULL,
+    -- The GitHub user who may download it, beside the account itself.
+    owner_id BIGINT,
+    size BIGINT,
+    stored_bytes BIGINT,
+    created_ms BIGINT NOT NULL,
+    expires_ms BIGINT NOT NULL,
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
+);
+
+-- It outlasts the repository that it names.
+CREATE TABLE erasures (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    repository_id TEXT,
+    cause TEXT NOT NULL,
+    state TEXT NOT NULL,
+    export_id TEXT,
+    counts TEXT,
+    receipt TEXT,
+    created_ms BIGINT NOT NULL,
+    due_ms BIGINT NOT NULL
+);
+CREATE INDEX erasures_by_tenant ON erasures (tenant_id);
 
 -- The id is GitHub's. Until it is processed, a delivery has no outcome and may have no tenant.
 CREATE TABLE deliveries (
@@ -307,7 +423,25 @@ CREATE TABLE audit_events (
     kind TEXT NOT NULL,
     actor TEXT NOT NULL,
     subject TEXT NOT NULL,
-    metadata TEXT NOT NULL
+    metadata TEXT NOT NULL,
+    -- Set once, when it is chained.
+    checkpoint BIGINT
 );
 CREATE INDEX audit_events_by_tenant ON audit_events (tenant_id, id);
+CREATE INDEX audit_events_by_checkpoint ON audit_events (checkpoint, tenant_id, id);
+
+CREATE TABLE audit_checkpoints (
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    number BIGINT NOT NULL,
+    newest_ms BIGINT NOT NULL,
+    envelope TEXT NOT NULL,
+    PRIMARY KEY (tenant_id, number)
+);
+
+-- How far a tenant's log was trimmed, signed.
+CREATE TABLE audit_trims (
+    tenant_id TEXT PRIMARY KEY REFERENCES tenants (id),
+    number BIGINT NOT NULL,
+    envelope TEXT NOT NULL
+);
 {audit_events are append-only};

@@ -13,6 +13,7 @@ use self::upload::UploadOptions;
 pub(super) use self::upload::{TargetOptions, Uploader};
 use super::filters::optional_config;
 use crate::actions::{Job, Level, Step};
+use crate::artifacts;
 use crate::checks::{self, Comparison, Execution, Progress, Project};
 use crate::config::{self, Config, Glob};
 use crate::output::{OutputFile, OutputFormat, explained};
@@ -56,6 +57,9 @@ pub(super) struct CheckOptions {
     /// In GitHub Actions: keep one comment on the pull request, and suggest the tools' fixes
     #[arg(long)]
     comment: bool,
+    /// Upload the result, and no artifacts
+    #[arg(long)]
+    metadata_only: bool,
 }
 
 pub(super) struct Checked {
@@ -90,7 +94,7 @@ async fn check_and_report<'a>(options: &'a Options, mut step: Option<&mut Step<'
     options.format.print(&outcome)?;
     options.output.iter().try_for_each(|file| file.write(&outcome))?;
 
-    let upload = upload.transpose().context("the result was not uploaded");
+    let upload = upload.transpose().context("the upload failed");
     let run_url = upload.as_ref().ok().and_then(|lease| Some(lease.as_ref()?.run_url.clone()));
     run_url.iter().for_each(|url| eprintln!("Uploaded: {url}"));
     if let Some(step) = &mut step {
@@ -164,13 +168,22 @@ pub(super) async fn check(
         most_at_once: options.jobs.map_or_else(checks::default_parallelism, usize::from),
         cancelled,
     });
-    let outcome = judged(&execution, options.from).await;
+    let mut outcome = judged(&execution, options.from).await;
 
-    let upload = match (held, &outcome) {
+    let upload = match (held, &mut outcome) {
         (Some(Ok(held)), Ok(outcome)) => {
+            let mut uploaded = Ok(());
+            if !options.metadata_only && execution.project.reports.is_empty() && !execution.cancelled.is_cancelled() {
+                uploaded = artifacts::upload(&held, &execution.project, &secrets, &mut outcome.result).await;
+            }
             held.enter(Stage::Reporting);
             let reporting = held.report(&outcome.outgoing(), Patience::Long).await;
-            Some(reporting.map(|()| held.lease).map_err(Into::into))
+            Some(
+                reporting
+                    .map_err(Into::into)
+                    .and(uploaded.context("an artifact is missing from it"))
+                    .map(|()| held.lease),
+            )
         }
         (Some(Ok(held)), Err(_)) => {
             held.relinquish("a report could not be read").await;

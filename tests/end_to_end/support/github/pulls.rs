@@ -51,10 +51,11 @@ impl State {
         if let ("PATCH", ["issues", "comments", id]) = (call.method.as_str(), path) {
             let comment = found(self.comments.iter_mut().find(|comment| comment["id"].as_u64() == id.parse().ok()))?;
             comment["body"] = comment_body(&call.json())?;
-            return answer(200, comment.clone());
+            return answer(200, as_answered(comment));
         }
         let pull = found(path.get(1).and_then(|number| self.pulls.get(&number.parse().ok()?)).cloned())?;
-        let of_pull = |comments: &[Value]| comments.iter().filter(|it| it["pull"] == pull.number).cloned().collect();
+        let of_pull =
+            |comments: &[Value]| comments.iter().filter(|it| it["pull"] == pull.number).map(as_answered).collect();
         match (call.method.as_str(), path) {
             ("GET", ["pulls", _]) => answer(200, pull.json()),
             ("GET", ["pulls", _, "files"]) => self.paged(call, self.files(&pull)),
@@ -64,7 +65,7 @@ impl State {
             ("POST", ["issues", _, "comments"]) => {
                 let comment = json!({"id": self.next_id(), "pull": pull.number, "user": token.user(), "body": comment_body(&call.json())?});
                 self.comments.push(comment.clone());
-                answer(201, comment)
+                answer(201, as_answered(&comment))
             }
             _ => found(None),
         }
@@ -112,4 +113,9 @@ impl State {
         self.review_comments.extend(accepted);
         answer(200, json!({"id": self.next_id()}))
     }
+}
+
+/// Without `pull`, which only the fake has.
+fn as_answered(comment: &Value) -> Value {
+    comment.as_object().unwrap().clone().into_iter().filter(|(name, _)| name != "pull").collect()
 }

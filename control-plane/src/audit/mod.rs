@@ -1,4 +1,8 @@
-//! What happened, by whom and when. The database refuses to change or delete an event.
+//! What happened, by whom and when. The database refuses to change an event, or to delete one that was not trimmed.
+
+pub(crate) mod chain;
+
+use std::collections::BTreeMap;
 
 use checkpost_findings::Decision;
 use sea_orm::*;
@@ -6,10 +10,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::access::Principal;
+use crate::app::App;
+use crate::artifacts::deletions::{Outcome, Reason};
 use crate::clock::timestamp;
 use crate::error::Result;
 use crate::github::Routing;
-use crate::lifecycle::offboarding::Cause;
+use crate::lifecycle::erasures::Cause;
+use crate::lifecycle::policies::Class;
 use crate::runs::Ending;
 use crate::store::{Tx, table};
 
@@ -22,6 +29,7 @@ table!(event = "audit_events" {
     pub actor: String,
     pub subject: String,
     pub metadata: String,
+    pub checkpoint: Option<i64>,
 });
 
 /// Also the allow-list of metadata: ids, numbers and fixed words, and never content, names or paths.
@@ -86,6 +94,44 @@ pub(crate) enum Event<'a> {
     RunCancelled { cause: Ending },
     #[serde(rename = "baseline.updated")]
     BaselineUpdated,
+    #[serde(rename = "api.read")]
+    ApiRead { route: &'a str },
+    #[serde(rename = "api.refused")]
+    ApiRefused { route: &'a str, status: u16 },
+    #[serde(rename = "artifact.stored")]
+    ArtifactStored { run_id: &'a str, size: i64 },
+    #[serde(rename = "artifact.removed")]
+    ArtifactRemoved { reason: Reason },
+    #[serde(rename = "artifact.restored")]
+    ArtifactRestored,
+    #[serde(rename = "artifact.object.deleted")]
+    ObjectDeleted { reason: Reason, outcome: Outcome },
+    #[serde(rename = "artifact.object.deletion_skipped")]
+    ObjectDeletionSkipped { reason: Reason },
+    #[serde(rename = "link_key.rotated")]
+    LinkKeyRotated,
+    #[serde(rename = "retention.changed")]
+    RetentionChanged { class: Class, days: Option<i32> },
+    #[serde(rename = "runs.expired")]
+    RunsExpired { count: usize },
+    #[serde(rename = "hold.added")]
+    HoldAdded { repository_id: Option<&'a str> },
+    #[serde(rename = "hold.released")]
+    HoldReleased,
+    #[serde(rename = "export.created")]
+    ExportCreated { repository_id: Option<&'a str> },
+    #[serde(rename = "export.downloaded")]
+    ExportDownloaded,
+    #[serde(rename = "export.expired")]
+    ExportExpired,
+    #[serde(rename = "erasure.requested")]
+    ErasureRequested { cause: Cause, repository_id: Option<&'a str> },
+    #[serde(rename = "erasure.cancelled")]
+    ErasureCancelled,
+    #[serde(rename = "erasure.completed")]
+    ErasureCompleted { cause: Cause, counts: &'a BTreeMap<String, i64> },
+    #[serde(rename = "delete_on_uninstall")]
+    DeleteOnUninstall { counts: &'a BTreeMap<String, i64> },
     #[serde(rename = "job.dead_lettered")]
     JobDeadLettered,
     #[serde(rename = "job.replayed")]
@@ -97,6 +143,7 @@ pub(crate) async fn record(tx: &Tx, tenant_id: &str, actor: &Principal, subject:
     let event = json!(event);
     tx.insert(event::ActiveModel {
         id: NotSet,
+        checkpoint: NotSet,
         tenant_id: Set(tenant_id.into()),
         at_ms: Set(tx.now),
         kind: Set(event["type"].as_str().unwrap_or_default().into()),
@@ -105,6 +152,19 @@ pub(crate) async fn record(tx: &Tx, tenant_id: &str, actor: &Principal, subject:
         metadata: Set(event.get("metadata").map_or("{}".into(), Value::to_string)),
     })
     .await
+}
+
+/// For an event that describes no change.
+pub(crate) async fn record_alone(
+    app: &App,
+    tenant_id: &str,
+    actor: &Principal,
+    subject: &str,
+    event: Event<'_>,
+) -> Result<()> {
+    let tx = app.write().await?;
+    record(&tx, tenant_id, actor, subject, event).await?;
+    tx.commit().await
 }
 
 /// The latest events, oldest first.

@@ -1,0 +1,61 @@
+//! `artifact`.
+
+use std::path::PathBuf;
+use std::pin::pin;
+
+use anyhow::Context as _;
+use checkpost_protocol::Label;
+use clap::Subcommand;
+use futures_util::TryStreamExt;
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+
+use super::output::PendingFile;
+use super::{Context, Output};
+use crate::access::Principal::Operator;
+use crate::artifacts;
+use crate::audit::{self, Event};
+use crate::runs::view::{self, Findings};
+use crate::server::public_url;
+
+#[derive(Subcommand)]
+pub enum ArtifactCommand {
+    /// List a run's artifacts, each with a link that works for 15 minutes
+    List { run: Label },
+    /// Write one to a file
+    Get {
+        id: Label,
+        #[arg(long, value_name = "FILE")]
+        output: PathBuf,
+    },
+    /// End every download link that has been made
+    RotateLinkKey,
+}
+
+impl ArtifactCommand {
+    pub(super) async fn run(self, Context { app, tenant }: &Context) -> anyhow::Result<Output> {
+        Ok(match self {
+            Self::List { run } => {
+                let mut lines = view::detail(app, &Operator, &run, Findings::Page(0)).await?.artifacts;
+                artifacts::add_links(app, &public_url(app).await?, &run, &mut lines).await?;
+                Output::table(lines, &["id", "name", "size", "url"])
+            }
+            Self::Get { id, output } => {
+                let (artifact, vault) = artifacts::get(app, &id).await?;
+                let mut bytes =
+                    pin!(artifact.read_if_whole(app, &vault).await?.context("its object is missing or damaged")?);
+                let mut pending = PendingFile::beside(&output)?;
+                while let Some(part) = bytes.try_next().await? {
+                    pending.file.write_all(&part).await?;
+                }
+                pending.keep().await?;
+                Output::sentence(artifact.line(&vault)?, format!("Wrote {}.", output.display()))
+            }
+            Self::RotateLinkKey => {
+                app.keys.rotate_link_key(&app.clock).await?;
+                audit::record_alone(app, &tenant.id, &Operator, &tenant.id, Event::LinkKeyRotated).await?;
+                Output::sentence(json!({"rotated": true}), "No earlier download link works any more.".into())
+            }
+        })
+    }
+}

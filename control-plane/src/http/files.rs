@@ -1,0 +1,77 @@
+//! Bytes in under a capability, and out under a signed link.
+
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, put};
+use axum::{Json, Router};
+use checkpost_protocol::{Acknowledged, ErrorCode, UPLOAD_HEADER, routes};
+use futures_util::{Stream, StreamExt};
+
+use super::body::{Id, Parameters};
+use super::{Service, Shared};
+use crate::artifacts::{self, uploads};
+use crate::error::{Error, Result, refuse};
+use crate::lifecycle::exports;
+use crate::links::{self, Signed};
+use crate::tenants;
+
+pub(super) fn routes() -> Router<Arc<Service>> {
+    Router::new()
+        .route(routes::UPLOAD, put(upload))
+        .route("/runs/{run}/artifacts/{id}", get(artifact))
+        .route("/exports/{id}", get(export))
+}
+
+async fn upload(State(service): Shared, headers: HeaderMap, body: Body) -> Result<Json<Acknowledged>> {
+    let capability = headers.get(UPLOAD_HEADER).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    uploads::receive(&service.app, capability, body.into_data_stream().map(|chunk| chunk.ok()))
+        .await
+        .map(|()| Json(Acknowledged {}))
+}
+
+fn dead_link() -> Error {
+    refuse(ErrorCode::NotFound, "this link has expired, or what it led to is gone")
+}
+
+/// Never with its own media type, so that no browser renders it on this origin.
+fn attachment(name: &str, size: i64, bytes: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Response {
+    let name = url::form_urlencoded::byte_serialize(name.rsplit('/').next().unwrap_or_default().as_bytes())
+        .collect::<String>()
+        .replace('+', "%20")
+        .replace('*', "%2A");
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".into()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename*=UTF-8''{name}")),
+        (header::CONTENT_LENGTH, size.to_string()),
+    ];
+    (headers, Body::from_stream(bytes)).into_response()
+}
+
+async fn artifact(
+    State(service): Shared,
+    Path((run_id, id)): Path<(String, String)>,
+    Parameters(link): Parameters<Signed>,
+) -> Result<Response> {
+    let app = &service.app;
+    links::is_valid(app, &artifacts::download_path(&run_id, &id), &link).await?.then_some(()).ok_or_else(dead_link)?;
+    let (artifact, vault) = artifacts::get(app, &id).await?;
+    if vault.repository.removed_ms.is_some() || !tenants::get(&app.store.reader, &artifact.tenant_id).await?.is_active()
+    {
+        return Err(dead_link());
+    }
+    Ok(attachment(
+        &artifact.line(&vault)?.declared.name,
+        artifact.size,
+        artifact.read_if_whole(app, &vault).await?.ok_or_else(dead_link)?,
+    ))
+}
+
+async fn export(State(service): Shared, Id(id): Id, Parameters(link): Parameters<Signed>) -> Result<Response> {
+    links::is_valid(&service.app, &exports::download_path(&id), &link).await?.then_some(()).ok_or_else(dead_link)?;
+    let (size, bytes) = exports::download(&service.app, &id).await?.ok_or_else(dead_link)?;
+    Ok(attachment(&format!("checkpost-{id}.zip"), size, bytes))
+}

@@ -1,0 +1,209 @@
+//! Legal holds. Once one is acknowledged, nothing that it covers is destroyed.
+//!
+//! A step that only deletes rows looks for holds in its own transaction, with the tenant's row locked. A step that
+//! destroys something outside the database first takes a shared lease on the tenant, and keeps it to its end. Adding a
+//! hold takes that lease exclusively, and so waits for those steps.
+
+use std::time::Duration;
+
+use checkpost_findings::Message;
+use checkpost_protocol::ErrorCode;
+use sea_orm::sea_query::Expr;
+use sea_orm::*;
+use serde_json::{Value, json};
+
+use super::{Scope, erasures};
+use crate::access::Principal::Operator;
+use crate::app::App;
+use crate::artifacts::deletions;
+use crate::audit::{self, Event};
+use crate::clock::{HOUR_MS, milliseconds, timestamp};
+use crate::error::{Error, Result, refuse};
+use crate::sealing::SealingKey;
+use crate::store::{Tx, table};
+use crate::{jobs, repositories, tenants};
+
+const LEASE: Duration = Duration::from_secs(60);
+const LOCK_POLL: Duration = Duration::from_millis(10);
+
+table!(hold = "holds" {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: String,
+    pub tenant_id: String,
+    pub repository_id: Option<String>,
+    pub sealed_reason: Vec<u8>,
+    pub created_ms: i64,
+    pub released_ms: Option<i64>,
+});
+use hold::{Column, Entity, Model as Hold};
+
+table!(lock = "tenant_locks" {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: String,
+    pub tenant_id: String,
+    pub is_exclusive: bool,
+    pub expires_ms: i64,
+});
+
+/// A transaction in which a scope is known to be under no hold. Whatever deletes a tenant's rows asks for one.
+pub(crate) struct Unheld<'a> {
+    pub(crate) tx: &'a Tx,
+}
+
+/// A tenant is held by any of its holds, and a repository by its own and by the tenant's.
+pub(crate) async fn is_held(db: &impl ConnectionTrait, scope: Scope<'_>) -> Result<bool> {
+    let standing = Entity::find().filter(Column::TenantId.eq(scope.tenant_id)).filter(Column::ReleasedMs.is_null());
+    Ok(standing
+        .apply_if(scope.repository_id, |all, id| {
+            all.filter(Column::RepositoryId.is_null().or(Column::RepositoryId.eq(id)))
+        })
+        .exists(db)
+        .await?)
+}
+
+pub(crate) async fn unless_held<'a>(tx: &'a Tx, scope: Scope<'_>) -> Result<Option<Unheld<'a>>> {
+    tenants::lock_shared(tx, scope.tenant_id).await?;
+    Ok((!is_held(&**tx, scope).await?).then_some(Unheld { tx }))
+}
+
+/// What a job answers when a hold stops it. Releasing the hold wakes it sooner.
+pub(super) fn blocked(now: i64) -> Error {
+    Error::NotBefore(now + HOUR_MS)
+}
+
+async fn is_locked(tx: &Tx, tenant_id: &str, exclusively: bool) -> Result<bool> {
+    let live =
+        lock::Entity::find().filter(lock::Column::TenantId.eq(tenant_id)).filter(lock::Column::ExpiresMs.gt(tx.now));
+    Ok(live.filter(lock::Column::IsExclusive.eq(exclusively)).exists(&**tx).await?)
+}
+
+/// Commits the lease, and keeps it until `step` has ended.
+async fn with_lease<T>(
+    app: &App,
+    tx: Tx,
+    tenant_id: &str,
+    is_exclusive: bool,
+    step: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let id = tx.new_id();
+    tx.insert(
+        lock::Model {
+            id: id.clone(),
+            tenant_id: tenant_id.into(),
+            is_exclusive,
+            expires_ms: tx.now + milliseconds(LEASE),
+        }
+        .into_active_model(),
+    )
+    .await?;
+    tx.commit().await?;
+    let renewing = async {
+        loop {
+            tokio::time::sleep(LEASE / 4).await;
+            let tx = app.write().await?;
+            let renewal = lock::Entity::update_many()
+                .col_expr(lock::Column::ExpiresMs, Expr::value(tx.now + milliseconds(LEASE)));
+            renewal.filter(lock::Column::Id.eq(&id)).exec(&*tx).await?;
+            tx.commit().await?;
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = step => outcome,
+        failure = renewing => failure,
+    };
+    let tx = app.write().await?;
+    lock::Entity::delete_by_id(&id).exec(&*tx).await?;
+    tx.commit().await.and(outcome)
+}
+
+/// Runs a step that destroys something outside the database. Under a hold, the answer is to wait.
+pub(crate) async fn while_unheld<T>(app: &App, scope: Scope<'_>, step: impl Future<Output = Result<T>>) -> Result<T> {
+    let tx = app.write().await?;
+    unless_held(&tx, scope).await?.ok_or_else(|| blocked(tx.now))?;
+    if is_locked(&tx, scope.tenant_id, true).await? {
+        return Err(Error::NotBefore(tx.now + 1000));
+    }
+    with_lease(app, tx, scope.tenant_id, false, step).await
+}
+
+async fn key_of(app: &App, scope: Scope<'_>) -> Result<SealingKey> {
+    let db = &app.store.reader;
+    app.keys
+        .get(&match scope.repository_id {
+            Some(id) => repositories::get(db, id).await?.key_id,
+            None => tenants::get(db, scope.tenant_id).await?.key_id,
+        })
+        .await
+}
+
+/// Returns its id.
+pub(crate) async fn add(app: &App, scope: Scope<'_>, reason: &Message) -> Result<String> {
+    let tx = app.write().await?;
+    tenants::lock(&tx, scope.tenant_id).await?;
+    with_lease(app, tx, scope.tenant_id, true, async {
+        let tx = loop {
+            let tx = app.write().await?;
+            tenants::lock(&tx, scope.tenant_id).await?;
+            if !is_locked(&tx, scope.tenant_id, false).await? {
+                break tx;
+            }
+            drop(tx);
+            tokio::time::sleep(LOCK_POLL).await;
+        };
+        let (id, repository_id) = (tx.new_id(), scope.repository_id);
+        let sealed_reason = key_of(app, scope).await?.seal(&id, reason);
+        let hold = Hold {
+            id: id.clone(),
+            tenant_id: scope.tenant_id.into(),
+            repository_id: repository_id.map(String::from),
+            sealed_reason,
+            created_ms: tx.now,
+            released_ms: None,
+        };
+        tx.insert(hold.into_active_model()).await?;
+        audit::record(&tx, scope.tenant_id, &Operator, &id, Event::HoldAdded { repository_id }).await?;
+        deletions::restore(app, &tx, scope).await?;
+        tx.commit().await.map(|()| id)
+    })
+    .await
+}
+
+/// Resumes what it blocked. Releasing it again changes nothing.
+pub(crate) async fn release(tx: &Tx, id: &str) -> Result<()> {
+    let find = async || {
+        Entity::find_by_id(id)
+            .one(&**tx)
+            .await?
+            .ok_or_else(|| refuse(ErrorCode::NotFound, "there is no such hold: `hold list` shows them"))
+    };
+    tenants::lock(tx, &find().await?.tenant_id).await?;
+    let hold = find().await?;
+    if hold.released_ms.is_none() {
+        audit::record(tx, &hold.tenant_id, &Operator, id, Event::HoldReleased).await?;
+        jobs::hurry(tx, &hold.tenant_id).await?;
+        erasures::wake(tx, &hold.tenant_id).await?;
+        tx.save(Hold { released_ms: Some(tx.now), ..hold }.into_active_model()).await?;
+    }
+    Ok(())
+}
+
+/// For a restored database: a hold cannot stand over what has already lost its key.
+pub(super) async fn forget(tx: &Tx, scope: Scope<'_>) -> Result<()> {
+    super::rows::delete(tx, "holds", super::rows::in_scope(scope, "repository_id")).await.map(drop)
+}
+
+pub(crate) async fn list(app: &App, scope: Scope<'_>) -> Result<Vec<Value>> {
+    let mut lines = Vec::new();
+    for hold in Entity::find()
+        .filter(super::rows::in_scope(scope, "repository_id"))
+        .order_by_asc(Column::Id)
+        .all(&app.store.reader)
+        .await?
+    {
+        let key = key_of(app, Scope { repository_id: hold.repository_id.as_deref(), ..scope }).await;
+        let reason: Option<Message> = key.ok().map(|key| key.open(&hold.id, &hold.sealed_reason)).transpose()?;
+        let (created_at, released_at) = (timestamp(hold.created_ms), hold.released_ms.map(timestamp));
+        lines.push(json!({"id": hold.id, "repository_id": hold.repository_id, "reason": reason, "created_at": created_at, "released_at": released_at}));
+    }
+    Ok(lines)
+}
