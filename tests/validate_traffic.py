@@ -42,7 +42,9 @@ def strict(schema: Any, *, is_answer: bool) -> Any:
 def operation_of(call: Any) -> Any:
     method = call["method"].lower()
     for template in sorted(SPEC["paths"], key=lambda it: it.count("{")):
-        if method in SPEC["paths"][template] and re.fullmatch(re.sub(r"\{[^}]+\}", "[^/]+", template), call["path"]):
+        # A git ref has slashes in it.
+        pattern = re.sub(r"\{[^}]+\}", "[^/]+", template.replace("/git/ref/{ref}", "/git/ref/.+"))
+        if method in SPEC["paths"][template] and re.fullmatch(pattern, call["path"]):
             return SPEC["paths"][template][method]
     sys.exit(f"{call['method']} {call['path']} is not in the description")
 

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 
 use crate::clock::Clock;
 use crate::error::Result;
-use crate::objects::Objects;
+use crate::objects::{self, Objects};
 use crate::sealing::KeyStore;
 use crate::store::{self, Location, Store, Tx};
 use crate::tenants;
@@ -61,6 +61,7 @@ impl App {
         let store = Store::open(&data, store::DATA_MIGRATIONS).await.context("cannot open the database")?;
         let keys = KeyStore::open(&keys, &store).await?;
         let app = Self { store, keys, objects: Objects::open(options.object_store.as_deref(), &folder)?, clock };
+        objects::bind(&app, options.object_store.as_deref(), &folder).await?;
         tenants::ensure_local(&app).await?;
         Ok(app)
     }

@@ -3,6 +3,7 @@
 
 mod access;
 pub mod admin;
+mod agents;
 mod app;
 mod artifacts;
 mod audit;

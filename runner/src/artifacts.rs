@@ -103,7 +103,7 @@ fn prepare(root: &Path, path: &Path, secrets: &Secrets) -> Result<Prepared, Stri
         return Err(too_large());
     }
     let prepared = copy_safely(source, secrets).map_err(|error| format!("cannot be copied ({})", error.kind()))?;
-    Some(prepared.ok_or("holds a secret, which cannot be masked in a binary file")?)
+    Some(prepared.ok_or("holds a secret, which cannot be masked in a binary or UTF-16 file")?)
         .filter(|it| it.size <= ARTIFACT_BYTES)
         .ok_or_else(too_large)
 }
@@ -121,17 +121,18 @@ fn each_chunk(source: &mut impl BufRead, mut using: impl FnMut(&[u8]) -> io::Res
 fn copy_safely(source: File, secrets: &Secrets) -> io::Result<Option<Prepared>> {
     let mut source = BufReader::with_capacity(BUFFER_BYTES, source);
     let start = source.fill_buf()?;
-    let is_text = !start.contains(&0)
-        && !start.starts_with(b"%PDF-")
-        && String::from_utf8_lossy(start).matches('\u{fffd}').count() * 20 <= start.len();
+    // In any encoding that has ASCII in it, and with the odd zero byte.
+    let controls = start.iter().filter(|byte| matches!(byte, 0..=6 | 14..=26 | 28..=31)).count();
+    let is_text = controls * 100 <= start.len() && !start.starts_with(b"%PDF-");
+    let is_utf16 = start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff");
     let mut file = tempfile::tempfile()?;
-    if is_text {
+    if is_text && !is_utf16 {
         let redactor = secrets.redactor();
         let mut writer = redactor.writer(BufWriter::with_capacity(BUFFER_BYTES, &file));
         each_chunk(&mut source, |chunk| writer.write_all(chunk))?;
         writer.finish()?;
     } else {
-        let redactor = secrets.live_values_only();
+        let redactor = if is_utf16 { secrets.redactor() } else { secrets.live_values_only() };
         let mut search = redactor.writer(io::sink());
         each_chunk(&mut source, |chunk| {
             // Without its zero bytes, UTF-16 shows its secrets too.

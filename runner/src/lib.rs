@@ -1,6 +1,7 @@
 //! The `checkpost` command: runs checks where the code is, once or as a daemon.
 
 mod actions;
+mod agents;
 mod artifacts;
 mod checks;
 mod commands;

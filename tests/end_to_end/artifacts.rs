@@ -63,6 +63,7 @@ fn a_capability_works_once_under_its_lease_and_wrong_bytes_leave_nothing() {
         world.send(world.upload(&grant, wrong)).refused(422, "artifact_mismatch");
         world.send(world.upload(&grant, b"right")).refused(401, "invalid_token");
     }
+
     runner.declare(&lease, "huge", b"", json!({"size": 1_u64 << 40})).refused(413, "too_large");
     RawRunner::enrolled(&world, "other", &[]).declare(&lease, "a.txt", b"right", Value::Null).refused(404, "not_found");
     let late = grant();
@@ -159,9 +160,58 @@ fn s3_keeps_replaces_exports_and_erases_as_a_folder_does() {
     assert!(bucket.count() == 4 && world.follow(&world.artifacts(&id)[0]).text == large);
     assert!(world.export(&[]).values().any(|content| *content == large));
 
+    run(world.server_command(&["erase", "--now", "--yes"]).env_remove("CHECKPOST_OBJECT_STORE"))
+        .exits(2)
+        .says("s3://bucket/checkpost");
     world.admin(&["erase", "--yes"]);
     until("the stored export", || world.admin(&["exports"])[0]["size"].as_u64());
     assert_eq!(bucket.count(), 5);
     world.admin(&["erase", "--now", "--yes"]);
     assert_eq!((bucket.count(), world.files("objects").len()), (0, 0));
+}
+
+#[test]
+fn a_log_in_another_encoding_keeps_no_token() {
+    let (world, token) = (World::start(&[]), format!("ghp_{}", "Zq8r".repeat(9)));
+    world.enroll("builder", &[]);
+    let utf16: Vec<_> = format!("\u{feff}{token}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let logs = world
+        .origin
+        .write("a.log", [&[0xcf; 200][..], b" ", token.as_bytes()].concat())
+        .write("b.log", format!("{:200}\0 {token}", ""));
+    logs.write("c.log", utf16).configure("true", "format = 'exit-code'\nartifacts = ['*.log']").commit();
+    run(&mut world.runner("builder", &["check", "--upload"])).exits(0).says("c.log holds a secret");
+    let artifacts = world.artifacts(world.admin(&["run", "list"])[0]["id"].as_str().unwrap());
+    assert_eq!(artifacts.iter().map(|it| world.follow(it).text.contains(&token)).collect::<Vec<_>>(), [false; 2]);
+}
+
+#[test]
+fn a_lost_object_is_sent_again_and_a_damaged_one_holds_up_no_erasure() {
+    let world = World::with_clock();
+    let (runner, lease, id) = leased(&world);
+    runner.attach(&lease, "a", b"same", Value::Null);
+    std::fs::remove_file(&world.files("objects")[0]).unwrap();
+    runner.attach(&lease, "b", b"same", Value::Null);
+    assert_eq!(
+        (world.follow(&world.artifacts(&id)[1]).text.as_str(), world.audited("artifact.downloaded")),
+        ("same", 1)
+    );
+
+    let part = &world.files("objects")[0];
+    std::fs::write(part, vec![1; part.metadata().unwrap().len() as usize]).unwrap();
+    run(&mut world.server_command(&["export", "--output", &world.scratch.text_path("a.zip")]))
+        .exits(2)
+        .says("all but 2");
+    world.verify("a.zip").exits(0).says("INCOMPLETE");
+    world.admin(&["erase", "--yes", "--repo", REPOSITORY]);
+    assert!(
+        world
+            .admin(&["inventory"])
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["class"] == "runs" && it["next_deletion"].is_string())
+    );
+    world.advance(31 * DAY);
+    assert_eq!(world.erasure_states(), ["done"]);
 }

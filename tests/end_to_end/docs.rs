@@ -28,7 +28,7 @@ fn every_data_class_error_code_and_format_is_documented() {
 #[test]
 fn the_published_schemas_are_current_and_every_setting_is_documented() {
     let printed = |name| run(&mut Folder::new().checkpost(&["schema", name]));
-    for name in ["config", "result"] {
+    for name in ["brief", "config", "envelope", "result"] {
         assert!(
             printed(name).stdout == doc(&format!("schemas/{name}.json")),
             "run `checkpost schema {name} > docs/schemas/{name}.json`"

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::agents::labelled;
 use crate::support::database::{self, text};
 use crate::support::github::Repository;
 use crate::support::*;
@@ -20,7 +21,7 @@ fn fill(world: &World, owner: &str, number: i64) {
     let admin = |arguments: &[&str]| world.admin(&[arguments, &["--tenant", owner]].concat());
     admin(&["github", "routing", "self-hosted"]);
     admin(&["retention", "set", "artifacts", "900", "--repo", &name, "--yes"]);
-    admin(&["token", "create"]);
+
     admin(&["github", "probe", &name]);
     admin(&["hold", "release", admin(&["hold", "add", "--reason", &content])["id"].as_str().unwrap()]);
     let runner =
@@ -34,6 +35,20 @@ fn fill(world: &World, owner: &str, number: i64) {
             if digit == "1" { json!({"retain_until": 1}) } else { Value::Null },
         );
     }
+    admin(&["agent", "add", owner, "--label", owner, "--memory"]);
+    let mut labelled = labelled(world, 1, owner);
+    (labelled["installation"]["id"], labelled["repository"]) = ((number + 2).into(), world.github.repository(number));
+    world.origin.commit();
+    world.deliver("issues", labelled);
+    let lease = runner.post("/runner/v1/claim", &json!({"request_id": "task", "agents": [owner]})).ok()["lease"].take();
+    let report = json!({"status": "success", "summary": content, "has_commits": false, "memory_read": [content], "memory_written": []});
+    runner.under(&lease, "envelope", &report).ok();
+    runner.under(&lease, "result", &passing_result()).ok();
+    let token = admin(&["token", "create", "--write"]);
+    let revocation =
+        world.http.post(format!("{}/api/v1/memory/revoke", world.url)).bearer_auth(token["token"].as_str().unwrap());
+    world.send(revocation.json(&json!({"repository": name, "prefix": content}))).ok();
+    world.sql("UPDATE memory_copies SET seen_ms = 0").unwrap();
     world.advance(0);
     admin(&["run", "create", &name, "--commit", &"3".repeat(40), "--label", owner]);
     admin(&["audit", "verify"]);
@@ -73,9 +88,17 @@ fn one_of_two_tenants_is_erased_without_a_trace_and_the_receipt_verifies() {
     let with_content =
         |name: &str| own.iter().any(|(file, text)| file.starts_with(name) && text.contains("zebrafish-content"));
     assert!(
-        ["runs.jsonl", "results.jsonl", "holds.jsonl", "artifacts.jsonl", "artifacts/", "sarif/"]
-            .into_iter()
-            .all(with_content)
+        [
+            "runs.jsonl",
+            "results.jsonl",
+            "holds.jsonl",
+            "memory-revocations.jsonl",
+            "artifacts.jsonl",
+            "artifacts/",
+            "sarif/"
+        ]
+        .into_iter()
+        .all(with_content)
     );
     assert!(!format!("{own:?}").contains("wombat") && !places_of(&world, "zebrafish").is_empty());
     let id = text(&world.rows("SELECT id FROM tenants WHERE name = 'zebrafish'")[0], "id");
@@ -99,7 +122,9 @@ fn one_of_two_tenants_is_erased_without_a_trace_and_the_receipt_verifies() {
         .verify("receipt.json")
         .exits(0)
         .says(&id)
-        .says("erased: runs: 3")
+        .says("erased: runs: 4")
+        .says("erased: tasks: 1")
+        .says("NOT confirmed as dropped")
         .says("kept: tombstones")
         .says("out of reach: GitHub");
 

@@ -65,7 +65,7 @@ fn in_a_thousand_races_with_a_deletion_nothing_held_is_lost() {
     runner.attach(&lease, "a", b"first", Value::Null);
     let (mut holding_takes, mut kept) = (Duration::ZERO, 0);
     for race in 0..1000_u32 {
-        let old = &world.rows("SELECT id, locator FROM artifacts")[0];
+        let old = &world.rows("SELECT id, locator FROM artifacts WHERE NOT is_replaced")[0];
         let part = world.scratch.path(&format!("data/objects/{}/0", text(old, "locator")));
         let was_there = std::thread::scope(|scope| {
             // The replacement lands anywhere from well before the hold to just after it.
@@ -89,5 +89,7 @@ fn in_a_thousand_races_with_a_deletion_nothing_held_is_lost() {
         world.advance(0);
     }
     assert!((1..1000).contains(&kept), "the hold won {kept} races, so they were no races");
+    runner.under(&lease, "result", &passing_result()).ok();
+    world.advance(3600);
     assert_eq!(world.files("objects").len(), 1);
 }

@@ -7,6 +7,7 @@
 
 mod access;
 mod action;
+mod agents;
 mod artifacts;
 mod audit;
 mod baselines;
@@ -25,6 +26,7 @@ mod identity;
 mod installations;
 mod leases;
 mod lifecycle_crashes;
+mod memory;
 mod network;
 mod offboarding;
 mod oidc;

@@ -95,7 +95,8 @@ fn only_a_real_reinstall_cancels_the_erasure_and_the_export_then_goes_in_a_week(
 #[test]
 fn a_cancellation_counts_from_its_effective_date_and_no_wait_still_exports_first() {
     let (world, _) = used();
-    world.admin(&["retention", "set", "erasure", "0", "--yes"]);
+    run(&mut world.server_command(&["retention", "set", "erasure", "0", "--yes"])).exits(2).says("every tenant");
+    world.admin(&["retention", "set", "erasure", "0", "--yes", "--tenant", "local"]);
     let date = jiff::Timestamp::from_millisecond(world.clock.now_ms() + 5 * DAY as i64 * 1000).unwrap();
     for _ in 0..2 {
         purchase(&world, "cancelled", "Team", &date.to_string());
@@ -104,4 +105,14 @@ fn a_cancellation_counts_from_its_effective_date_and_no_wait_still_exports_first
     assert_eq!((world.erasure_states(), world.audited("export.created")), (vec!["scheduled".into()], 1));
     world.advance(7200);
     assert_eq!(world.erasure_states(), ["done"]);
+}
+
+#[test]
+fn a_reinstall_does_not_call_off_what_the_operator_ordered() {
+    let (world, _) = used();
+    uninstall(&world);
+    world.admin(&["erase", "--yes"]);
+    world.github.install(INSTALLATION + 1, &[REPOSITORY_ID]);
+    world.advance(0);
+    assert_eq!(world.erasure_states(), ["scheduled"]);
 }

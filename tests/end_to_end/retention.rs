@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::agents::labelled;
 use crate::artifacts::leased;
 use crate::check_runs::routed;
 use crate::installations::purchase;
@@ -70,6 +71,9 @@ fn every_class_expires_on_its_day() {
         world.deliver("push", world.github.push_event(branch, &digit.repeat(40)));
         ids.push(runner.finish_with(branch, Value::Null));
     }
+    world.admin(&["agent", "add", "tidy", "--label", "tidy"]);
+    world.origin.commit();
+    world.admin(&["run", "cancel", &world.deliver("issues", labelled(&world, 1, "tidy"))[4..]]);
     world.github.state().has_workflow = false;
     world.admin(&["github", "probe", REPOSITORY]);
     world.advance(0);
@@ -88,13 +92,14 @@ fn every_class_expires_on_its_day() {
     #[rustfmt::skip]
     assert_days(&world, &[
         (10, "artifacts", 0),
-        (20, "runs", 1), (20, &content, 0), (20, &check, 0),
+        (20, "runs", 1), (20, "tasks", 0), (20, &content, 0), (20, &check, 0),
         (30, "deliveries", 0), (30, "uploads", 0), (30, "credentials", 0), (30, "dispatches", 0),
         (90, "heads", 1),
         (100, "audit_events WHERE kind = 'run.created'", 0),
         (110, "deletions", 0),
     ]);
     assert_eq!(world.show(&ids[0])["decision"], "pass", "the default branch's baseline stays");
+    assert_eq!(world.count("agent_usage"), 1, "usage outlasts the runs");
     world.admin(&["audit", "verify"]);
 }
 

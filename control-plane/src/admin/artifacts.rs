@@ -44,6 +44,7 @@ impl ArtifactCommand {
                 let (artifact, vault) = artifacts::get(app, &id).await?;
                 let mut bytes =
                     pin!(artifact.read_if_whole(app, &vault).await?.context("its object is missing or damaged")?);
+                audit::record_alone(app, &artifact.tenant_id, &Operator, &id, Event::ArtifactDownloaded).await?;
                 let mut pending = PendingFile::beside(&output)?;
                 while let Some(part) = bytes.try_next().await? {
                     pending.file.write_all(&part).await?;

@@ -76,7 +76,7 @@ impl ErasureCommand {
             Self::Export { output, repository } => {
                 let repository = context.optional_repository(repository.as_ref()).await?;
                 let (scope, mut pending) = (Scope::new(tenant, repository.as_ref()), PendingFile::beside(&output)?);
-                pack::write(app, scope, Sink::File(&mut pending.file)).await?;
+                let lost = pack::write(app, scope, Sink::File(&mut pending.file)).await?;
                 audit::record_alone(
                     app,
                     &tenant.id,
@@ -86,6 +86,11 @@ impl ErasureCommand {
                 )
                 .await?;
                 pending.keep().await?;
+                ensure!(
+                    lost == 0,
+                    "{} has all but {lost} of the artifacts, whose objects are missing or damaged: restore the object store, and export again",
+                    output.display()
+                );
                 Output::sentence(
                     json!({"output": output}),
                     format!("Wrote {}. `checkpost verify` checks it.", output.display()),
@@ -132,6 +137,9 @@ impl EraseOptions {
             Request { cause: Cause::Request, from_ms: tx.now, owner_id: None, exports: !self.now && !self.no_export };
         let erasure =
             offboarding::request_erasure(app, &tx, Scope::new(tenant, repository.as_ref()), request, self.now).await?;
+        if self.now {
+            erasure.leave_to_caller(&tx).await?;
+        }
         tx.commit().await?;
         let (id, line) = (&erasure.id, erasure.line(db).await?);
         if !self.now {
@@ -147,7 +155,7 @@ impl EraseOptions {
                 "the erasure {id} is blocked_by_hold: {name} is suspended, and is erased when the hold is released"
             ),
             erased => erased.with_context(|| {
-                format!("the erasure {id} did not finish, and `serve` or this command will resume it")
+                format!("the erasure {id} did not finish, and `serve` resumes it within ten minutes")
             })?,
         }
         let erasure = erasures::find(db, id).await?.context("the erasure is gone")?;

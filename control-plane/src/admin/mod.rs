@@ -1,6 +1,7 @@
 //! The administrator's commands. They open the store directly, so they work whether or not a server runs.
 
 mod access;
+mod agents;
 mod artifacts;
 mod erasure;
 mod github;
@@ -64,6 +65,9 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<AuditCommand>,
     },
+    /// Set up coding agents, and see their usage
+    #[command(subcommand)]
+    Agent(agents::AgentCommand),
     /// List and download artifacts
     #[command(subcommand)]
     Artifact(artifacts::ArtifactCommand),
@@ -157,6 +161,7 @@ pub async fn run(command: Command, store: &StoreOptions, options: &Options) -> a
         Command::Run(command) => command.run(&context).await?,
         Command::Github(command) => command.run(&context, store).await?,
         Command::SignIn { run } => access::sign_in(&context, run.as_deref()).await?,
+        Command::Agent(command) => command.run(&context).await?,
         Command::Artifact(command) => command.run(&context).await?,
         Command::Retention(command) => command.run(&context).await?,
         Command::Erasure(command) => command.run(&context).await?,

@@ -12,7 +12,7 @@ use crate::lifecycle::expiry::Windows;
 use crate::lifecycle::policies::{self, Class, Policies, Window};
 use crate::lifecycle::sweep::{self, Counts, Mode};
 use crate::lifecycle::{Scope, holds, inventory};
-use crate::repositories;
+use crate::{repositories, tenants};
 
 #[derive(Subcommand)]
 pub enum RetentionCommand {
@@ -151,6 +151,10 @@ impl Change {
         let (db, repository) = (&app.store.reader, context.optional_repository(repository.as_ref()).await?);
         let scope = Scope::new(tenant, repository.as_ref());
         policies::validate(scope, class, window)?;
+        ensure!(
+            class.deployment_default().is_none() || tenant.name == tenants::LOCAL,
+            "`{class}` is one window for every tenant: leave --tenant out to set it"
+        );
 
         let (policies, mut windows, mut counts) =
             (Policies::of(db, &tenant.id).await?, Windows::load(db).await?, Counts::new());

@@ -61,7 +61,7 @@ pub(crate) async fn declare(
     file: &protocol::Artifact,
 ) -> Result<Option<String>> {
     let run = attempts::lock_live(tx, Some(runner), lease_id).await?;
-    if run.origin == Origin::Queue && !run.trusted {
+    if matches!(run.origin, Origin::Queue | Origin::Task) && !run.trusted {
         return Err(refuse(ErrorCode::Forbidden, "a run in safe mode has no artifacts"));
     }
     if file.size > ARTIFACT_BYTES {
@@ -93,7 +93,9 @@ pub(crate) async fn declare(
     let twins = Entity::find()
         .filter(Column::RepositoryId.eq(&run.repository_id))
         .filter(Column::ContentDigest.eq(declared.content_digest()));
-    if let Some(Artifact { locator, stored_bytes, .. }) = twins.one(&**tx).await? {
+    if let Some(Artifact { locator, stored_bytes, .. }) = twins.order_by_desc(Column::Id).one(&**tx).await?
+        && app.objects.stored_bytes(&Locator::parse(&locator)?).await? == Some(stored_bytes as u64)
+    {
         return declared.store(tx, tx.new_id(), Object { locator, stored_bytes }).await.map(|()| None);
     }
 

@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::access::Principal;
+use crate::agents::Verdict;
 use crate::app::App;
 use crate::artifacts::deletions::{Outcome, Reason};
 use crate::clock::timestamp;
@@ -102,6 +103,8 @@ pub(crate) enum Event<'a> {
     ArtifactStored { run_id: &'a str, size: i64 },
     #[serde(rename = "artifact.removed")]
     ArtifactRemoved { reason: Reason },
+    #[serde(rename = "artifact.downloaded")]
+    ArtifactDownloaded,
     #[serde(rename = "artifact.restored")]
     ArtifactRestored,
     #[serde(rename = "artifact.object.deleted")]
@@ -114,6 +117,14 @@ pub(crate) enum Event<'a> {
     RetentionChanged { class: Class, days: Option<i32> },
     #[serde(rename = "runs.expired")]
     RunsExpired { count: usize },
+    #[serde(rename = "agents.changed")]
+    AgentsChanged,
+    #[serde(rename = "task.judged")]
+    TaskJudged { verdict: Verdict, memory_reads: usize, memory_writes: usize },
+    #[serde(rename = "task.git_access")]
+    GitAccessGranted { may_push: bool },
+    #[serde(rename = "memory.revoked")]
+    MemoryRevoked,
     #[serde(rename = "hold.added")]
     HoldAdded { repository_id: Option<&'a str> },
     #[serde(rename = "hold.released")]

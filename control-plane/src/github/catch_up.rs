@@ -10,6 +10,7 @@ use super::{inbox, payloads};
 use crate::clock::MINUTE_MS;
 use crate::error::Result;
 use crate::jobs::Progress;
+use crate::lifecycle::policies::{self, Class};
 use crate::service::Service;
 use crate::store::settings;
 
@@ -35,6 +36,10 @@ pub(crate) async fn run(service: &Service) -> Result<Progress> {
     }
     let complete_until =
         settings::get(&app.store.reader, COMPLETE_UNTIL).await?.and_then(|text| text.parse().ok()).unwrap_or(0);
+    // One whose row has expired would seem to be missing.
+    let forgotten_until = (app.clock.now_ms() - policies::window_ms(&app.store.reader, Class::Deliveries).await?)
+        / 1000
+        + OVERLAP_SECONDS;
     let (mut next, mut newest, mut missing) =
         (Some("/app/hook/deliveries?per_page=100".to_owned()), complete_until, BTreeMap::new());
     while let Some(path) = next.take() {
@@ -43,7 +48,7 @@ pub(crate) async fn run(service: &Service) -> Result<Progress> {
         for attempt in page.content.into_iter().filter(|attempt| !attempt.redelivery) {
             let time = attempt.delivered_at.unwrap_or_default();
             newest = newest.max(time);
-            if time < complete_until - OVERLAP_SECONDS {
+            if time < complete_until - OVERLAP_SECONDS || time <= complete_until.min(forgotten_until) {
                 next = None;
             } else if !inbox::has(&app.store.reader, &attempt.guid).await? {
                 missing.insert(attempt.id, time);

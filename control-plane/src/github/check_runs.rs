@@ -10,10 +10,11 @@ use super::payloads::{self, PullRequest};
 use super::report::Report;
 use super::tokens::{Remote, Role};
 use super::{encoded, heads};
+use crate::agents::publishing;
 use crate::error::Result;
 use crate::jobs::{self, Work};
 use crate::lifecycle::Scope;
-use crate::runs::{self, Run, Vault};
+use crate::runs::{self, Origin, Run, Vault};
 use crate::service::Service;
 use crate::store::{Tx, table};
 use crate::tenants;
@@ -30,13 +31,14 @@ table!(check_run = "check_runs" {
     pub was_sent: bool,
     pub github_id: Option<i64>,
 });
-pub(super) use check_run::Model as CheckRun;
+pub(crate) use check_run::Model as CheckRun;
 use check_run::{Column, Entity};
 
 #[derive(Deserialize)]
 struct OnGitHub {
     id: i64,
     external_id: Option<String>,
+    html_url: Option<String>,
     output: Output,
 }
 
@@ -47,7 +49,7 @@ struct Output {
 
 impl CheckRun {
     /// On the run's own commit.
-    pub(super) fn of(run: &Run) -> Self {
+    pub(crate) fn of(run: &Run) -> Self {
         Self {
             run_id: run.id.clone(),
             tenant_id: run.tenant_id.clone(),
@@ -68,7 +70,7 @@ impl CheckRun {
     }
 }
 
-pub(super) async fn add(tx: &Tx, run: &Run, check: CheckRun) -> Result<()> {
+pub(crate) async fn add(tx: &Tx, run: &Run, check: CheckRun) -> Result<()> {
     tx.insert(check.into_active_model()).await?;
     publish_later(tx, run).await
 }
@@ -111,7 +113,10 @@ pub(crate) async fn publish(service: &Service, run_id: &str) -> Result<()> {
     if !check.is_confirmed && !confirm(service, &vault, &mut check).await? {
         return Ok(());
     }
-    let report = Report::of(service, &vault, run).await?;
+    if run.origin == Origin::Task {
+        publishing::prepare(service, &vault, &run).await?;
+    }
+    let report = Report::of(service, &vault, run.clone()).await?;
     let (state, pending) = (report.check_run(), report.pending_check_run());
 
     let others = on_head(db, &check.repository_id, &check.head_id).await?;
@@ -138,6 +143,9 @@ pub(crate) async fn publish(service: &Service, run_id: &str) -> Result<()> {
     }
     if !is_current {
         update(&remote, &published, &report.annotations(), &state).await?;
+    }
+    if run.origin == Origin::Task {
+        publishing::comment(service, &run, published.html_url, &report.summary(limits::COMMENT_BYTES - 512)).await?;
     }
     if let Some(pull_number) = check.pull_number {
         let tx = service.app.write().await?;

@@ -19,7 +19,7 @@ const SPARE_BYTES: usize = 512;
 
 pub(crate) async fn publish(service: &Service, repository_id: &str, pull_number: i64) -> Result<()> {
     let db = &service.app.store.reader;
-    let Some(Remote { api, repository }) = Remote::open(service, repository_id, Role::Comment).await? else {
+    let Some(Remote { api, repository, .. }) = Remote::open(service, repository_id, Role::Comment).await? else {
         return Ok(());
     };
     let vault = Vault::of(&service.app, repository).await?;

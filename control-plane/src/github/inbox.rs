@@ -40,7 +40,7 @@ table!(delivery = "deliveries" {
 });
 use delivery::{Column, Entity, Model as Delivery};
 
-pub(super) enum Outcome {
+pub(crate) enum Outcome {
     Run(String),
     /// It changed an account, a repository or a run.
     Applied,
@@ -62,6 +62,8 @@ impl fmt::Display for Outcome {
 pub(super) struct Concerns {
     pub(super) tenant_id: Option<String>,
     pub(super) repository_id: Option<String>,
+    /// GitHub must be asked first, and that is done in the tenant's own lane.
+    calls_an_agent: bool,
 }
 
 async fn known_repository(db: &impl ConnectionTrait, delivered: &Delivered) -> Result<Option<Repository>> {
@@ -122,7 +124,7 @@ pub(crate) async fn process(service: &Service, id: &str) -> Result<()> {
     let tx = app.write().await?;
     let delivery = Entity::find_by_id(id).lock_exclusive().one(&*tx).await?;
     let Some(mut delivery) = delivery.filter(|it| it.sealed_action.is_some()) else { return Ok(()) };
-    let (key_id, sealed) = delivery.key_id.take().zip(delivery.sealed_action.take()).unwrap_or_default();
+    let (key_id, sealed) = delivery.key_id.clone().zip(delivery.sealed_action.clone()).unwrap_or_default();
     let mut concerns = Concerns::default();
     let outcome = match app.keys.unless_destroyed(&key_id).await? {
         Some(key) => {
@@ -136,22 +138,55 @@ pub(crate) async fn process(service: &Service, id: &str) -> Result<()> {
         }
         None => Outcome::Ignored("erased"),
     };
-    let (Concerns { tenant_id, repository_id }, outcome) = (concerns, outcome.to_string());
+    (delivery.tenant_id, delivery.repository_id) = (concerns.tenant_id, concerns.repository_id);
+    if !concerns.calls_an_agent {
+        return finish(service, tx, delivery, outcome).await;
+    }
+    let owner = Owner { tenant_id: delivery.tenant_id.as_deref(), repository_id: delivery.repository_id.as_deref() };
+    jobs::enqueue(&tx, owner, &Work::TriggerAgent { delivery_id: id.into() }, tx.now).await?;
+    delivery.outcome = matches!(outcome, Outcome::Run(_)).then(|| outcome.to_string());
+    tx.save(delivery.into_active_model()).await?;
+    tx.commit().await
+}
+
+/// The second half of a delivery that calls on an agent.
+pub(crate) async fn process_trigger(service: &Service, id: &str) -> Result<()> {
+    let (app, pending) = (&service.app, || Entity::find_by_id(id).filter(Column::SealedAction.is_not_null()));
+    let Some(Delivery {
+        key_id: Some(key_id), sealed_action: Some(sealed), repository_id: Some(repository_id), ..
+    }) = pending().one(&app.store.reader).await?
+    else {
+        return Ok(());
+    };
+    let delivered: Option<Delivered> =
+        app.keys.unless_destroyed(&key_id).await?.map(|key| key.open(id, &sealed)).transpose()?;
+    let request = match delivered.and_then(|it| it.trigger) {
+        Some(trigger) => trigger.look_up(service, &repository_id).await?,
+        None => Err("erased"),
+    };
+    let tx = app.write().await?;
+    let Some(delivery) = pending().lock_exclusive().one(&*tx).await? else { return Ok(()) };
+    let outcome = match request {
+        Ok(request) => request.apply(&tx).await?,
+        Err(reason) => Outcome::Ignored(reason),
+    };
+    finish(service, tx, delivery, outcome).await
+}
+
+async fn finish(service: &Service, tx: Tx, delivery: Delivery, outcome: Outcome) -> Result<()> {
+    // One delivery can start both a check and a review.
+    let outcome = match delivery.outcome.as_ref().filter(|it| it.starts_with("run:")) {
+        Some(check) => format!("{check} {outcome}"),
+        None => outcome.to_string(),
+    };
+    let tenant_id = delivery.tenant_id.clone();
     if let Some(tenant_id) = &tenant_id {
-        audit::record(
-            &tx,
-            tenant_id,
-            &Principal::System,
-            id,
-            Event::DeliveryRouted { event: &delivery.event, outcome: &outcome },
-        )
-        .await?;
+        let event = Event::DeliveryRouted { event: &delivery.event, outcome: &outcome };
+        audit::record(&tx, tenant_id, &Principal::System, &delivery.id, event).await?;
     }
     let (outcome, expires_ms) = (Some(outcome), Some(tx.now + delivery.keep_ms));
-    tx.save(
-        Delivery { tenant_id: tenant_id.clone(), repository_id, outcome, expires_ms, ..delivery }.into_active_model(),
-    )
-    .await?;
+    tx.save(Delivery { key_id: None, sealed_action: None, outcome, expires_ms, ..delivery }.into_active_model())
+        .await?;
     tx.commit().await?;
     tenant_id.inspect(|id| service.wakeups.wake(id));
     Ok(())
@@ -174,6 +209,9 @@ async fn apply(service: &Service, tx: &Tx, delivered: &Delivered, concerns: &mut
         Err(reason) => return Ok(Outcome::Ignored(reason)),
     };
     concerns.repository_id = Some(repository.id.clone());
+    if let Some(trigger) = delivered.trigger.as_ref().filter(|_| tenant.is_active()) {
+        concerns.calls_an_agent = trigger.agent(&**tx, &repository).await?.is_some();
+    }
     routing::route(&service.app, tx, &tenant, repository, action).await
 }
 

@@ -12,13 +12,13 @@ pub(crate) mod inbox;
 pub(crate) mod installations;
 pub(crate) mod oidc;
 pub(crate) mod owners;
-mod payloads;
+pub(crate) mod payloads;
 pub(crate) mod probes;
 mod report;
 pub(crate) mod routing;
 pub(crate) mod setup;
 pub(crate) mod sync;
-mod tokens;
+pub(crate) mod tokens;
 pub(crate) mod workflow_jobs;
 
 use std::path::Path;
@@ -120,6 +120,6 @@ impl GitHub {
     }
 }
 
-fn encoded(text: &str) -> String {
+pub(crate) fn encoded(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }

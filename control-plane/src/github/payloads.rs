@@ -4,6 +4,8 @@ use checkpost_findings::{CommitId, Name};
 use checkpost_protocol::{GitRef, Label, RepositoryName, Trust};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::agents::triggers::Trigger;
+
 /// Of a longer list, the rest comes from the API.
 const MOST_REPOSITORIES: usize = 500;
 
@@ -15,6 +17,8 @@ pub(super) struct Delivered {
     pub(super) repository: Option<RepositoryFacts>,
     pub(super) sender_id: Option<i64>,
     pub(super) action: Action,
+    /// What it may ask of an agent.
+    pub(super) trigger: Option<Trigger>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -62,6 +66,8 @@ pub(super) enum RepositoryAction {
     RerunCheck(Label),
     RerunCommit(CommitId),
     WorkflowEnded(i64),
+    /// It can concern only an agent.
+    Conversation,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -130,20 +136,31 @@ struct Installation {
 }
 
 #[derive(Deserialize)]
-pub(super) struct PullRequest {
+pub(crate) struct PullRequest {
     number: i64,
     author_association: Option<String>,
     #[serde(default, deserialize_with = "time")]
     pub(super) updated_at: Option<i64>,
-    pub(super) head: Side,
-    base: Side,
+    pub(crate) head: Side,
+    pub(crate) base: Side,
+}
+
+pub(crate) fn is_insider(author_association: Option<&str>) -> bool {
+    matches!(author_association, Some("OWNER" | "MEMBER" | "COLLABORATOR"))
+}
+
+impl PullRequest {
+    pub(crate) fn is_trusted(&self, repository_id: i64) -> bool {
+        self.head.repo.as_ref().is_some_and(|it| it.id == repository_id)
+            && is_insider(self.author_association.as_deref())
+    }
 }
 
 #[derive(Deserialize)]
-pub(super) struct Side {
-    pub(super) sha: CommitId,
+pub(crate) struct Side {
+    pub(crate) sha: CommitId,
     #[serde(default, deserialize_with = "if_valid")]
-    r#ref: Option<GitRef>,
+    pub(crate) r#ref: Option<GitRef>,
     repo: Option<Numbered>,
 }
 
@@ -186,7 +203,7 @@ pub(super) fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<
     Ok(time.or_else(|| jiff::Timestamp::from_second(value.as_i64()?).ok()).map(|time| time.as_second()))
 }
 
-pub(super) fn pull_ref(number: i64) -> GitRef {
+pub(crate) fn pull_ref(number: i64) -> GitRef {
     format!("refs/pull/{number}/head").parse().expect("digits make a ref")
 }
 
@@ -194,9 +211,12 @@ pub(super) fn pull_ref(number: i64) -> GitRef {
 pub(super) const SUBSCRIBED: [&str; 7] =
     ["check_run", "check_suite", "merge_group", "pull_request", "push", "repository", "workflow_run"];
 
+pub(super) const FOR_AGENTS: [&str; 2] = ["issue_comment", "issues"];
+
 /// The error is why the delivery is ignored.
 pub(super) fn parse(event: &str, body: &[u8]) -> Result<Delivered, &'static str> {
     if !SUBSCRIBED.contains(&event)
+        && !FOR_AGENTS.contains(&event)
         && !["installation", "installation_repositories", "installation_target", "marketplace_purchase"]
             .contains(&event)
     {
@@ -205,12 +225,16 @@ pub(super) fn parse(event: &str, body: &[u8]) -> Result<Delivered, &'static str>
     let form_field = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
     let json = form_field.as_ref().map_or(body, |(_, value)| value.as_bytes());
     let mut payload: Payload = serde_json::from_slice(json).map_err(|_| "malformed")?;
-    let action = payload.action(event).ok_or("unknown_action")?;
+    let trigger = Trigger::parse(event, json);
+    let action = payload
+        .action(event)
+        .or(trigger.as_ref().map(|_| Action::Repository(RepositoryAction::Conversation)))
+        .ok_or("unknown_action")?;
     let Payload { installation, account, repository, sender, marketplace_purchase, .. } = payload;
     let (installation_id, installed_on) = installation.map(|it| (it.id, it.account)).unzip();
     let owner = repository.as_ref().and_then(|repository| repository.owner.clone());
     let account = marketplace_purchase.map(|it| it.account).or(account).or(installed_on.flatten()).or(owner);
-    Ok(Delivered { installation_id, account, repository, sender_id: sender.map(|user| user.id), action })
+    Ok(Delivered { installation_id, account, repository, sender_id: sender.map(|user| user.id), action, trigger })
 }
 
 impl Payload {
@@ -276,10 +300,9 @@ impl Payload {
     }
 
     fn pull_request(&mut self) -> Option<Change> {
-        let PullRequest { number, author_association, updated_at, head, base } = self.pull_request.take()?;
-        let is_own_branch = head.repo.map(|it| it.id) == Some(self.repository.as_ref()?.id);
-        let is_insider = matches!(author_association.as_deref(), Some("OWNER" | "MEMBER" | "COLLABORATOR"));
-        let change = self.change(head.sha, pull_ref(number), is_own_branch && is_insider);
+        let is_trusted = self.pull_request.as_ref()?.is_trusted(self.repository.as_ref()?.id);
+        let PullRequest { number, updated_at, head, base, .. } = self.pull_request.take()?;
+        let change = self.change(head.sha, pull_ref(number), is_trusted);
         Some(Change {
             base: base.r#ref,
             pull_number: Some(number),

@@ -6,6 +6,8 @@ use checkpost_github::limits;
 use checkpost_protocol::{Suite, Target};
 use serde_json::{Value, json};
 
+use crate::agents::publishing;
+use crate::agents::tasks::{self, TaskLine};
 use crate::error::Result;
 use crate::runs::{self, Ending, Run, State, Vault, view};
 use crate::service::Service;
@@ -20,6 +22,7 @@ pub(super) struct Report {
     /// The branch that it compares with, unless that is the default one.
     other_base: Option<String>,
     result: Option<RunResult>,
+    task: Option<TaskLine>,
     /// In per cent.
     baseline_coverage: Option<f64>,
 }
@@ -27,8 +30,13 @@ pub(super) struct Report {
 impl Report {
     pub(super) async fn of(service: &Service, vault: &Vault, run: Run) -> Result<Self> {
         let db = &service.app.store.reader;
+        let task = tasks::line(db, vault, &run).await?;
         let result =
-            if run.state == State::Completed && !run.inferred { view::digest(db, vault, &run.id).await? } else { None };
+            if run.state == State::Completed && !run.inferred && task.as_ref().is_none_or(TaskLine::shows_findings) {
+                view::digest(db, vault, &run.id).await?
+            } else {
+                None
+            };
         let baseline =
             match run.baseline_run_id.as_ref().filter(|_| result.as_ref().is_some_and(|it| it.coverage.is_some())) {
                 Some(id) => view::digest(db, vault, id).await?,
@@ -39,7 +47,7 @@ impl Report {
         let other_base = base
             .and_then(|base| base.branch().map(String::from))
             .filter(|base| *base != vault.repository.default_branch);
-        Ok(Self { url: service.run_url(&run.id), suite, other_base, run, result, baseline_coverage })
+        Ok(Self { url: service.run_url(&run.id), suite, other_base, run, result, task, baseline_coverage })
     }
 
     /// A push's has a name of its own, so that its pass cannot stand in for a pull request's on the same commit.
@@ -59,6 +67,7 @@ impl Report {
         let (conclusion, title) = match (&self.result, self.run.state) {
             (_, State::Queued | State::Running) => return state,
             (_, State::Cancelled) => ("cancelled", "Cancelled".into()),
+            (None, _) if let Some(conclusion) = self.task.as_ref().and_then(publishing::conclusion) => conclusion,
             (Some(result), _) if result.decision == Decision::Pass => ("success", render::run_totals(result)),
             (Some(result), _) if result.decision == Decision::Fail => ("failure", render::run_totals(result)),
             _ => ("failure", "Could not tell".into()),
@@ -82,11 +91,14 @@ impl Report {
             closing += &format!("\nCoverage is {now}%, {:+.2} points from the baseline's {before}%.\n", now - before);
         }
         closing += &format!("\n[The whole run](<{}>) of {}\n", self.url, code(&self.suite));
+        let opening = self.task.as_ref().map(|task| publishing::describe(task, &self.run)).unwrap_or_default();
+        let most_bytes = most_bytes.saturating_sub(opening.len());
         let why = self.run.cause.map_or("", Ending::explanation);
         let page = match (&self.result, self.run.state) {
             (Some(result), _) => {
                 Markdown { result, local: None, most_bytes: most_bytes.saturating_sub(closing.len()) }.render()
             }
+            (None, _) if self.task.is_some() => String::new(),
             (None, State::Queued) => format!(
                 "## ⏳ Checkpost: waiting\n\nWaiting for {}.\n",
                 runs::waiting_for(&self.run, &[]).unwrap_or_default()
@@ -95,7 +107,7 @@ impl Report {
             (None, State::Cancelled) => format!("## ⏹️ Checkpost: cancelled\n\n{why}\n"),
             (None, State::Completed) => format!("## ⚠️ Checkpost: could not tell\n\n{why}\n"),
         };
-        page + &closing
+        opening + &page + &closing
     }
 
     /// Always the same, in the same order.

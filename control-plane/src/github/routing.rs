@@ -80,6 +80,7 @@ pub(super) async fn route(
     let repository = &router.vault.repository;
     match action {
         _ if !tenant.is_active() => Ok(Outcome::Ignored("suspended")),
+        RepositoryAction::Conversation => Ok(Outcome::Ignored("no_agent")),
         RepositoryAction::WorkflowEnded(id) => dispatches::look_now(tx, repository, *id).await,
         RepositoryAction::Withdraw(change) => router.withdraw(change).await,
         _ if router.routing == Routing::Disabled => Ok(Outcome::Ignored("disabled")),
@@ -184,8 +185,9 @@ impl Router<'_> {
     async fn rerun(&self, checks: Vec<CheckRun>) -> Result<Outcome> {
         let (mut outcome, mut seen) = (Outcome::Ignored("nothing_to_rerun"), HashSet::new());
         for check in checks {
-            let Some(run) =
-                runs::find(&**self.tx, &check.run_id).await?.filter(|run| seen.insert(run.target_digest.clone()))
+            let Some(run) = runs::find(&**self.tx, &check.run_id)
+                .await?
+                .filter(|run| run.origin != Origin::Task && seen.insert(run.target_digest.clone()))
             else {
                 continue;
             };

@@ -16,13 +16,13 @@ use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 
 use super::credentials::SavedApp;
-use super::tokens::PERMISSIONS;
+use super::tokens::{AGENT_PERMISSIONS, PERMISSIONS};
 use super::{Host, payloads};
 use crate::app::{create_private_folder, write_private};
 
 /// GitHub's code lasts no longer.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
-/// GitHub sends pushes and merge groups only to an App that has these. No token is ever minted with them.
+/// GitHub sends pushes and merge groups only to an App that has these.
 const FOR_EVENTS: [&str; 2] = ["contents", "merge_queues"];
 
 #[derive(clap::Args)]
@@ -39,6 +39,9 @@ pub struct SetupOptions {
     /// Let other accounts install it
     #[arg(long)]
     public: bool,
+    /// Also ask for what coding agents need: writing to contents and issues
+    #[arg(long)]
+    agents: bool,
     /// The loopback port of the page that starts the flow [default: any]
     #[arg(long, default_value_t = 0, hide_default_value = true)]
     port: u16,
@@ -48,16 +51,18 @@ pub struct SetupOptions {
 
 fn manifest(options: &SetupOptions, redirect_url: &str) -> Value {
     let mut permissions: Map<_, _> = FOR_EVENTS.iter().map(|name| ((*name).into(), "read".into())).collect();
-    for (_, name, level) in PERMISSIONS {
+    for (_, name, level) in PERMISSIONS.into_iter().chain(AGENT_PERMISSIONS.into_iter().filter(|_| options.agents)) {
         if level == "write" || !permissions.contains_key(name) {
             permissions.insert(name.into(), level.into());
         }
     }
     let url = &options.public_url;
+    let events: Vec<_> =
+        payloads::SUBSCRIBED.into_iter().chain(payloads::FOR_AGENTS.into_iter().filter(|_| options.agents)).collect();
     json!({
         "name": options.name, "url": url, "public": options.public, "redirect_url": redirect_url,
         "hook_attributes": {"url": url.join("/webhooks/github")}, "callback_urls": [url.join("/github/callback")],
-        "default_permissions": permissions, "default_events": payloads::SUBSCRIBED,
+        "default_permissions": permissions, "default_events": events,
     })
 }
 

@@ -43,7 +43,7 @@ pub(crate) async fn run(service: &Service, installation_id: i64) -> Result<()> {
         return Ok(());
     }
 
-    let api = github.as_installation(&installation, None, Role::ListRepositories, started_ms).await?;
+    let api = github.api(Some(&github.token(&installation, None, Role::ListRepositories, started_ms).await?))?;
     let listed: Vec<RepositoryFacts> = api.list("/installation/repositories", Some("repositories")).await?;
     for some in listed.chunks(REPOSITORIES_AT_ONCE) {
         let tx = app.write().await?;

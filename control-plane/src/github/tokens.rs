@@ -21,21 +21,36 @@ use crate::tenants;
 const TOKEN_LIFETIME_MS: i64 = 50 * MINUTE_MS;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Role {
+pub(crate) enum Role {
     ListRepositories,
     ReadPullRequest,
     PublishCheckRun,
     Comment,
     RunWorkflows,
+    ReadPermission,
+    ReadCode,
+    PushBranch,
+    OpenPullRequest,
+    CommentOnIssue,
 }
 
 /// All that a token can ever do. The App's manifest is made from this too.
-pub(super) const PERMISSIONS: [(Role, &str, &str); 5] = [
+pub(crate) const PERMISSIONS: [(Role, &str, &str); 5] = [
     (Role::ListRepositories, "metadata", "read"),
     (Role::ReadPullRequest, "pull_requests", "read"),
     (Role::PublishCheckRun, "checks", "write"),
     (Role::Comment, "pull_requests", "write"),
     (Role::RunWorkflows, "actions", "write"),
+];
+
+/// And in an App that was set up for agents.
+pub(crate) const AGENT_PERMISSIONS: [(Role, &str, &str); 6] = [
+    (Role::ReadPermission, "metadata", "read"),
+    (Role::ReadCode, "contents", "read"),
+    (Role::PushBranch, "contents", "write"),
+    (Role::OpenPullRequest, "contents", "read"),
+    (Role::OpenPullRequest, "pull_requests", "write"),
+    (Role::CommentOnIssue, "issues", "write"),
 ];
 
 /// An installation, a repository and a role.
@@ -48,34 +63,35 @@ struct Minted {
 }
 
 #[derive(Default)]
-pub(super) struct Tokens {
+pub(crate) struct Tokens {
     minted: Mutex<HashMap<Purpose, Minted>>,
     profile: OnceCell<Profile>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Profile {
-    pub(super) id: i64,
+pub(crate) struct Profile {
+    pub(crate) id: i64,
     slug: String,
     #[serde(default)]
-    pub(super) client_id: String,
+    pub(crate) client_id: String,
 }
 
 impl Profile {
-    pub(super) fn login(&self) -> String {
+    pub(crate) fn login(&self) -> String {
         format!("{}[bot]", self.slug)
     }
 }
 
 /// One repository on GitHub, as one role reaches it.
-pub(super) struct Remote {
-    pub(super) api: Api,
-    pub(super) repository: Repository,
+pub(crate) struct Remote {
+    pub(crate) api: Api,
+    pub(crate) repository: Repository,
+    pub(crate) token: String,
 }
 
 impl Remote {
     /// `None` if the App no longer reaches the repository.
-    pub(super) async fn open(service: &Service, repository_id: &str, role: Role) -> Result<Option<Self>> {
+    pub(crate) async fn open(service: &Service, repository_id: &str, role: Role) -> Result<Option<Self>> {
         let (db, now) = (&service.app.store.reader, service.app.clock.now_ms());
         let repository = repositories::get(db, repository_id).await?;
         let installation =
@@ -84,19 +100,17 @@ impl Remote {
         if tenants::get(db, &repository.tenant_id).await?.is_suspended {
             return Err(Error::NotBefore(now + HOUR_MS));
         }
-        Ok(Some(Self {
-            api: service.github.as_installation(&installation, Some(github_id), role, now).await?,
-            repository,
-        }))
+        let token = service.github.token(&installation, Some(github_id), role, now).await?;
+        Ok(Some(Self { api: service.github.api(Some(&token))?, repository, token }))
     }
 
-    pub(super) fn path(&self, rest: &str) -> String {
+    pub(crate) fn path(&self, rest: &str) -> String {
         format!("/repos/{}{rest}", self.repository.name)
     }
 }
 
 impl GitHub {
-    pub(super) fn as_app(&self) -> Result<Api> {
+    pub(crate) fn as_app(&self) -> Result<Api> {
         let app = self
             .credentials
             .app
@@ -105,17 +119,22 @@ impl GitHub {
         self.api(Some(&octocrab::auth::create_jwt(app.id.into(), &app.key).context("cannot sign with the App's key")?))
     }
 
-    pub(super) async fn profile(&self) -> Result<&Profile> {
+    pub(crate) async fn profile(&self) -> Result<&Profile> {
         self.tokens.profile.get_or_try_init(async || Ok(self.as_app()?.get("/app").await?)).await
     }
 
-    pub(super) async fn as_installation(
+    /// Where a token is good for git, whatever other address the operator gave the repository.
+    pub(crate) fn git_url(&self, repository: &Repository) -> String {
+        self.host.github_url.join(&format!("/{}.git", repository.name))
+    }
+
+    pub(super) async fn token(
         &self,
         installation: &Installation,
         repository: Option<i64>,
         role: Role,
         now: i64,
-    ) -> Result<Api> {
+    ) -> Result<String> {
         #[derive(Deserialize)]
         struct Answer {
             token: String,
@@ -126,10 +145,11 @@ impl GitHub {
         }
         let key = (installation.id, repository, role);
         if let Some(minted) = self.minted().get(&key).filter(|minted| minted.until_ms > now) {
-            return self.api(Some(&minted.token));
+            return Ok(minted.token.clone());
         }
         let permissions: Map<_, _> = PERMISSIONS
             .iter()
+            .chain(&AGENT_PERMISSIONS)
             .filter(|it| it.0 == role)
             .map(|(_, name, level)| ((*name).into(), Value::from(*level)))
             .collect();
@@ -139,13 +159,17 @@ impl GitHub {
         }
         let path = format!("/app/installations/{}/access_tokens", installation.id);
         let Answer { token } = self.as_app()?.send(Method::POST, &path, Some(&request)).await?;
-        let (api, mut minted) = (self.api(Some(&token)), self.minted());
+        let mut minted = self.minted();
         minted.retain(|_, minted| minted.until_ms > now);
         minted.insert(
             key,
-            Minted { token, tenant_id: installation.tenant_id.clone(), until_ms: now + TOKEN_LIFETIME_MS },
+            Minted {
+                token: token.clone(),
+                tenant_id: installation.tenant_id.clone(),
+                until_ms: now + TOKEN_LIFETIME_MS,
+            },
         );
-        api
+        Ok(token)
     }
 
     /// After a refusal: a suspension or a change of permissions ends tokens early.

@@ -13,7 +13,9 @@ use futures_util::{Stream, StreamExt};
 
 use super::body::{Id, Parameters};
 use super::{Service, Shared};
+use crate::access::Principal::System;
 use crate::artifacts::{self, uploads};
+use crate::audit::{self, Event};
 use crate::error::{Error, Result, refuse};
 use crate::lifecycle::exports;
 use crate::links::{self, Signed};
@@ -63,6 +65,7 @@ async fn artifact(
     {
         return Err(dead_link());
     }
+    audit::record_alone(app, &artifact.tenant_id, &System, &id, Event::ArtifactDownloaded).await?;
     Ok(attachment(
         &artifact.line(&vault)?.declared.name,
         artifact.size,

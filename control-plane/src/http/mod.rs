@@ -1,5 +1,6 @@
 //! The routes. Handlers parse, call a subject's function, and answer.
 
+mod agents;
 mod api;
 pub(crate) mod api_audit;
 mod body;
@@ -38,9 +39,14 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .merge(runner_api::routes())
+        .merge(agents::runner_routes())
         .merge(webhooks::routes())
         .merge(files::routes())
-        .merge(api::routes().route_layer(axum::middleware::from_fn_with_state(Arc::clone(&service), api_audit::record)))
+        .merge(
+            api::routes()
+                .merge(agents::api_routes())
+                .route_layer(axum::middleware::from_fn_with_state(Arc::clone(&service), api_audit::record)),
+        )
         .merge(pages::routes())
         .method_not_allowed_fallback(async || {
             refuse(ErrorCode::MethodNotAllowed, "this path does not take this method")

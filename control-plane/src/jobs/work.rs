@@ -17,6 +17,7 @@ pub(crate) enum Work {
     ExpireLease { attempt_id: String },
     GiveUpWaiting { run_id: String },
     ProcessDelivery { delivery_id: String },
+    TriggerAgent { delivery_id: String },
     DeleteObject { deletion_id: String },
     DiscardUnlessKept { locator: String },
     Export { export_id: String },
@@ -36,6 +37,7 @@ impl Work {
             Self::ExpireLease { attempt_id } => format!("expire-{attempt_id}"),
             Self::GiveUpWaiting { run_id } => format!("wait-{run_id}"),
             Self::ProcessDelivery { delivery_id } => format!("delivery-{delivery_id}"),
+            Self::TriggerAgent { delivery_id } => format!("trigger-{delivery_id}"),
             Self::DeleteObject { deletion_id } => format!("delete-{deletion_id}"),
             Self::DiscardUnlessKept { locator } => {
                 format!("discard-{}", locator.rsplit('/').next().unwrap_or_default())
@@ -60,6 +62,7 @@ impl Work {
             Self::Export { .. } => "exports".into(),
             Self::Erase { .. } => "erasures".into(),
             Self::CatchUp
+            | Self::TriggerAgent { .. }
             | Self::SyncInstallation { .. }
             | Self::PublishCheckRun { .. }
             | Self::PublishComment { .. }
@@ -74,6 +77,7 @@ impl Work {
             Self::ExpireLease { attempt_id } => attempts::expire(&service.app, &attempt_id).await,
             Self::GiveUpWaiting { run_id } => endings::give_up_waiting(&service.app, &run_id).await,
             Self::ProcessDelivery { delivery_id } => inbox::process(service, &delivery_id).await.map(done),
+            Self::TriggerAgent { delivery_id } => inbox::process_trigger(service, &delivery_id).await.map(done),
             Self::DeleteObject { deletion_id } => deletions::carry_out(&service.app, &deletion_id).await.map(done),
             Self::DiscardUnlessKept { locator } => {
                 deletions::discard_unless_kept(&service.app, &locator).await.map(done)

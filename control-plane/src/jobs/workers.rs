@@ -162,7 +162,9 @@ async fn settle(service: &Service, job: &Job, outcome: Result<Progress>) -> Resu
 
 /// Makes it a dead letter.
 async fn set_aside(tx: &Tx, job: Job) -> Result<()> {
-    if let Ok(Work::ProcessDelivery { delivery_id }) = serde_json::from_str(&job.work) {
+    if let Ok(Work::ProcessDelivery { delivery_id } | Work::TriggerAgent { delivery_id }) =
+        serde_json::from_str(&job.work)
+    {
         inbox::note_dead_letter(tx, &delivery_id).await?;
     }
     super::record(tx, &job, &Principal::System, Event::JobDeadLettered).await?;

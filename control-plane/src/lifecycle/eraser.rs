@@ -13,6 +13,7 @@ use super::registry::Owner;
 use super::rows::{self, select};
 use super::{CLASSES, Fate, Scope, Table, exports, holds, inventory};
 use crate::access::Principal::System;
+use crate::agents::memory;
 use crate::app::App;
 use crate::audit::{self, Event, chain};
 use crate::clock::timestamp;
@@ -45,7 +46,7 @@ pub(crate) async fn advance(app: &App, id: &str) -> Result<()> {
     if scope.repository_id.is_some() || tenant.erased_ms.is_none() {
         holds::while_unheld(app, scope, destroy_keys_and_packs(app, &tenant, scope)).await?;
         for (table, which) in erased_tables().rev().filter_map(|table| Some((table, table.rows_of(scope)?))) {
-            delete_all(app, scope, table, which).await?;
+            delete_all(app, &erasure, table, which).await?;
         }
     }
     let objects = Locator::of(&[scope.tenant_id].into_iter().chain(scope.repository_id).collect::<Vec<_>>())?;
@@ -55,6 +56,7 @@ pub(crate) async fn advance(app: &App, id: &str) -> Result<()> {
     }
     require_absent(app, scope).await?;
     app.store.scrub(None).await?;
+    memory::await_confirmations(app, scope).await?;
     sign_receipt(app, id).await
 }
 
@@ -96,6 +98,7 @@ async fn begin(app: &App, id: &str) -> Result<Option<Erasure>> {
         }
         (erasure.state, erasure.counts) = (State::Erasing, Some(serde_json::json!(counts).to_string()));
         erasure.save(&tx).await?;
+        memory::ask_to_drop(&tx, erasure.scope()).await?;
     }
     tx.commit().await.map(|()| Some(erasure).filter(|it| it.state == State::Erasing))
 }
@@ -123,7 +126,8 @@ async fn destroy_keys_and_packs(app: &App, tenant: &Tenant, scope: Scope<'_>) ->
     Ok(())
 }
 
-async fn delete_all(app: &App, scope: Scope<'_>, table: &Table, which: Expr) -> Result<()> {
+async fn delete_all(app: &App, erasure: &Erasure, table: &Table, which: Expr) -> Result<()> {
+    let scope = erasure.scope();
     // Runs take their parts with them, and audit events their checkpoints.
     if matches!(table.owner, Owner::Run | Owner::IsTenant) || table.name == "audit_checkpoints" {
         return Ok(());
@@ -135,6 +139,10 @@ async fn delete_all(app: &App, scope: Scope<'_>, table: &Table, which: Expr) -> 
         let tx = app.write().await?;
         let start = Instant::now();
         let unheld = holds::unless_held(&tx, scope).await?.ok_or_else(|| holds::blocked(tx.now))?;
+        // Another process may have finished it, and the rows since are not to go.
+        if erasures::find(&*tx, &erasure.id).await?.is_none_or(|it| it.state != State::Erasing) {
+            break;
+        }
         let removed = match table.name {
             "runs" => {
                 let ids = rows::strings(&*tx, select("runs", "id", which.clone()).limit(RUNS_AT_ONCE)).await?;
@@ -229,6 +237,7 @@ async fn sign_receipt(app: &App, id: &str) -> Result<()> {
         completed_at: timestamp(tx.now),
         erased: serde_json::from_str(erasure.counts.as_deref().unwrap_or_default()).map_err(anyhow::Error::from)?,
         kept,
+        memory_dropped: memory::confirmations(&*tx, erasure.scope()).await?,
         out_of_reach: OUT_OF_REACH.map(String::from).into(),
     };
     let event = match erasure.cause {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Scope, exports, holds};
 use crate::access::Principal;
 use crate::audit::{self, Event};
-use crate::clock::timestamp;
+use crate::clock::{MINUTE_MS, timestamp};
 use crate::error::{Error, Result};
 use crate::jobs::{self, Owner, Work};
 use crate::store::{Tx, stored_enum, table};
@@ -53,6 +53,11 @@ impl Erasure {
         jobs::enqueue(tx, Owner::default(), &self.work(), time_ms).await
     }
 
+    /// A server takes over only if the caller has died.
+    pub(crate) async fn leave_to_caller(&self, tx: &Tx) -> Result<()> {
+        self.look_at(tx, tx.now + 10 * MINUTE_MS).await
+    }
+
     pub(super) async fn save(&self, tx: &Tx) -> Result<()> {
         tx.save(self.clone().into_active_model()).await
     }
@@ -60,7 +65,13 @@ impl Erasure {
     pub(crate) async fn line(&self, db: &impl ConnectionTrait) -> Result<Value> {
         let is_blocked =
             matches!(self.state, State::Scheduled | State::Erasing) && holds::is_held(db, self.scope()).await?;
-        let state = if is_blocked { "blocked_by_hold".into() } else { self.state.to_string() };
+        let state = match &self.export_id {
+            _ if is_blocked => "blocked_by_hold".into(),
+            Some(id) if self.state == State::Scheduled && exports::is_pending(db, id).await? => {
+                "waiting_for_export".into()
+            }
+            _ => self.state.to_string(),
+        };
         let Self { id, tenant_id, repository_id, cause, .. } = self;
         Ok(
             json!({"id": id, "tenant_id": tenant_id, "repository_id": repository_id, "cause": cause, "state": state, "due_at": timestamp(self.due_ms)}),

@@ -41,8 +41,15 @@ pub(crate) async fn inventory(app: &App, tenant_id: &str) -> Result<Vec<Line>> {
             deadlines.extend(rule.next_deadline(db).await?.map(|time| (rule.class, time)));
         }
     }
-    let erasure_ms =
-        if holds::is_held(db, scope).await? { None } else { erasures::open(db, scope).await?.map(|it| it.due_ms) };
+    for erasure in erasures::open_in_tenant(db, tenant_id).await? {
+        if !holds::is_held(db, erasure.scope()).await? {
+            for class in CLASSES.iter().filter(|class| class.fate == Fate::Erased) {
+                deadlines.extend(
+                    (count(db, class, erasure.scope()).await? > Some(0)).then_some((class.name, erasure.due_ms)),
+                );
+            }
+        }
+    }
 
     let mut lines = Vec::new();
     let mut oldest_run = None;
@@ -60,11 +67,12 @@ pub(crate) async fn inventory(app: &App, tenant_id: &str) -> Result<Vec<Line>> {
                     .min();
             }
         }
-        // Results have the times of their runs.
-        let (goes_with, oldest) = if class.name == "results" { ("runs", oldest_run) } else { (class.name, oldest) };
+        // These have the times of their runs.
+        let (goes_with, oldest) =
+            if matches!(class.name, "results" | "tasks") { ("runs", oldest_run) } else { (class.name, oldest) };
         oldest_run = if class.name == "runs" { oldest } else { oldest_run };
         let expiries = deadlines.iter().filter(|(class, _)| *class == goes_with).map(|(_, time)| *time);
-        let next = expiries.chain(erasure_ms.filter(|_| class.fate == Fate::Erased)).min().filter(|_| count > 0);
+        let next = expiries.min().filter(|_| count > 0);
         let oldest = oldest.filter(|_| count > 0).map(timestamp);
         lines.push(Line {
             class: class.name,

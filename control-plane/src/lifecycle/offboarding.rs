@@ -4,6 +4,7 @@ use super::erasures::{self, Cause, Erasure};
 use super::policies::{self, Class};
 use super::{Scope, exports, holds};
 use crate::access::{Principal, credentials};
+use crate::agents::memory;
 use crate::app::App;
 use crate::audit::{self, Event};
 use crate::error::Result;
@@ -29,17 +30,29 @@ impl Request {
         if self.cause == Cause::Request { Principal::Operator } else { Principal::System }
     }
 
-    /// The one that is open, if there is one: a replay makes no second.
+    /// A replay makes no second. The operator's request takes an open one over, so that no event can call it off.
     async fn schedule(&self, app: &App, tx: &Tx, scope: Scope<'_>) -> Result<Erasure> {
-        if let Some(open) = erasures::open(&**tx, scope).await? {
+        let export = async |due_ms| {
+            if self.exports {
+                exports::request(app, tx, scope, self.owner_id, due_ms).await.map(Some)
+            } else {
+                Ok(None)
+            }
+        };
+        if let Some(mut open) = erasures::open(&**tx, scope).await? {
+            if self.cause == Cause::Request && open.state == erasures::State::Scheduled {
+                open.cause = Cause::Request;
+                if open.export_id.is_none() {
+                    open.export_id = export(open.due_ms).await?;
+                }
+                open.save(tx).await?;
+            }
             return Ok(open);
         }
         endings::cancel_all(tx, scope.tenant_id, scope.repository_id).await?;
         credentials::end_all(tx, scope.tenant_id, scope.repository_id).await?;
         let due_ms = self.from_ms + policies::window_ms(&**tx, Class::Erasure).await?;
-        let export_id =
-            if self.exports { Some(exports::request(app, tx, scope, self.owner_id, due_ms).await?) } else { None };
-        erasures::request(tx, &self.who(), scope, self.cause, export_id, due_ms).await
+        erasures::request(tx, &self.who(), scope, self.cause, export(due_ms).await?, due_ms).await
     }
 }
 
@@ -49,6 +62,10 @@ pub(crate) async fn close_tenant(app: &App, tx: &Tx, tenant: &mut Tenant, reques
     if tenant.closed_ms.is_none() {
         tenant.closed_ms = Some(tx.now);
         tenants::save(tx, tenant).await?;
+        // Its runners are revoked for good, and so will hardly ask when the erasure is due.
+        if !holds::is_held(&**tx, Scope::tenant(&tenant.id)).await? {
+            memory::ask_to_drop(tx, Scope::tenant(&tenant.id)).await?;
+        }
         for runner in runners::list(&**tx, &tenant.id).await?.iter().filter(|it| it.row.revoked_ms.is_none()) {
             runners::revoke(tx, &request.who(), &tenant.id, &runner.row.id).await?;
         }

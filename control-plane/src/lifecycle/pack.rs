@@ -6,8 +6,8 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
 use checkpost_findings::render;
-use checkpost_protocol::documents::{self, MANIFEST_FILE, Manifest};
-use futures_util::TryStreamExt;
+use checkpost_protocol::documents::{self, LOST_SUFFIX, MANIFEST_FILE, Manifest};
+use futures_util::StreamExt;
 use sea_orm::sea_query::{Expr, ExprTrait, Order};
 use sea_orm::{EntityTrait, QueryFilter};
 use serde::Serialize;
@@ -20,6 +20,7 @@ use zip::write::{SimpleFileOptions, StreamWriter};
 use super::rows::{self, select};
 use super::{CLASSES, DataClass, Scope, holds};
 use crate::access::Principal::System;
+use crate::agents::memory;
 use crate::app::App;
 use crate::artifacts;
 use crate::clock::timestamp;
@@ -65,7 +66,8 @@ fn failed(error: impl Into<anyhow::Error>) -> Error {
     error.into().context("the export cannot be written").into()
 }
 
-pub(crate) async fn write(app: &App, scope: Scope<'_>, sink: Sink<'_>) -> Result<()> {
+/// Returns how many artifacts the object store has lost.
+pub(crate) async fn write(app: &App, scope: Scope<'_>, sink: Sink<'_>) -> Result<usize> {
     let (produced, mut vaults) = (Produced::default(), Vec::new());
     for repository in scope.repositories(app).await? {
         vaults.extend(Vault::unless_erased(app, repository).await?);
@@ -97,7 +99,7 @@ pub(crate) async fn write(app: &App, scope: Scope<'_>, sink: Sink<'_>) -> Result
     pack.write(documents::sign(&app.keys.signing_key().await?, &manifest).as_bytes()).await?;
     let Pack { zip, produced, mut sink, .. } = pack;
     zip.finish().map_err(failed)?;
-    sink.take(&produced, 0).await
+    sink.take(&produced, 0).await.map(|()| manifest.lost_artifacts())
 }
 
 impl Sink<'_> {
@@ -191,7 +193,7 @@ impl Pack<'_> {
             }
             return Ok(());
         }
-        if !matches!(class.name, "runs" | "results" | "artifacts" | "setup revisions") {
+        if !matches!(class.name, "runs" | "results" | "artifacts" | "setup revisions" | "memory revocations") {
             return self.plain_rows(class).await;
         }
         for vault in self.vaults.clone() {
@@ -212,6 +214,11 @@ impl Pack<'_> {
                 "artifacts" => {
                     while let Some(artifact) = artifacts.next_artifact(app).await? {
                         self.line(artifact.line(&vault)?).await?;
+                    }
+                }
+                "memory revocations" => {
+                    for prefix in memory::revoked_prefixes(&app.store.reader, &vault).await? {
+                        self.line(json!({"repository_id": vault.repository.id, "prefix": prefix})).await?;
                     }
                 }
                 _ => {
@@ -257,13 +264,19 @@ impl Pack<'_> {
                 let name = artifact.line(&vault)?.declared.name;
                 // One that the store has lost must not keep the rest from being exported, or from being erased.
                 let Some(bytes) = artifact.read_if_whole(app, &vault).await? else {
-                    self.start(&format!("artifacts/{}.lost", artifact.id))?;
+                    self.start(&format!("artifacts/{}{LOST_SUFFIX}", artifact.id))?;
                     continue;
                 };
                 self.start(&format!("artifacts/{}/{}", artifact.id, &*name))?;
                 let mut bytes = pin!(bytes);
-                while let Some(part) = bytes.try_next().await? {
-                    self.write(&part).await?;
+                while let Some(part) = bytes.next().await {
+                    match part {
+                        Err(Error::Refused(_)) => {
+                            self.start(&format!("artifacts/{}{LOST_SUFFIX}", artifact.id))?;
+                            break;
+                        }
+                        part => self.write(&part?).await?,
+                    }
                 }
             }
         }

@@ -139,7 +139,9 @@ async fn remove_some(app: &App, unheld: &Unheld<'_>, rule: &Rule, tenant_id: &st
         Removal::AuditEvents { window_ms } => chain::trim_oldest(app, unheld, tenant_id, now - window_ms + 1).await,
         Removal::Deliveries => {
             let ids = rows::strings(&**tx, select(rule.table, "id", due).limit(ROWS_AT_ONCE)).await?;
-            let dead_letters = ids.iter().map(|id| Work::ProcessDelivery { delivery_id: id.clone() });
+            let dead_letters = ids.iter().flat_map(|id| {
+                [Work::ProcessDelivery { delivery_id: id.clone() }, Work::TriggerAgent { delivery_id: id.clone() }]
+            });
             jobs::withdraw_all(tx, dead_letters).await?;
             rows::delete(tx, rule.table, Expr::col("id").is_in(ids)).await
         }

@@ -2,11 +2,12 @@
 //! unfinished multipart upload that a deletion would miss.
 
 use axum::body::Bytes;
+use checkpost_protocol::ErrorCode;
 use futures_util::{Stream, StreamExt, stream};
 use object_store::ObjectStoreExt;
 
 use super::{Locator, Objects};
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::sealing::SealingKey;
 
 const PART_BYTES: usize = 2 << 20;
@@ -56,7 +57,11 @@ impl Blob {
         let sealed = async { self.objects.store.get(&place.as_str().into()).await?.bytes().await }
             .await
             .map_err(anyhow::Error::from)?;
-        Ok(self.key.open_bytes(&place, &sealed)?.into())
+        // Unlike a store that does not answer, this is for good.
+        self.key
+            .open_bytes(&place, &sealed)
+            .map(Into::into)
+            .map_err(|_| refuse(ErrorCode::NotFound, format!("the object {place} is damaged")))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Where artifacts and exports are kept: a local folder, or an S3-compatible store.
 
+mod binding;
 mod blob;
 
 use std::io::ErrorKind;
@@ -14,6 +15,7 @@ use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt};
 
+pub(crate) use self::binding::bind;
 pub(crate) use self::blob::{Blob, BlobWriter};
 use crate::app::create_private_folder;
 use crate::crash;

@@ -139,7 +139,7 @@ pub(crate) async fn take_back_from(tx: &Tx, runner_id: &str) -> Result<()> {
 /// Requeues the run, or ends it as an error if no other attempt is possible.
 async fn abandon(tx: &Tx, who: &Principal, run: &mut Run, attempt: &Attempt, cause: Ending) -> Result<()> {
     end(tx, attempt, cause, None).await?;
-    if run.origin != Origin::Queue || run.attempts >= MOST_ATTEMPTS {
+    if !matches!(run.origin, Origin::Queue | Origin::Task) || run.attempts >= MOST_ATTEMPTS {
         return super::endings::infer_error(tx, who, run, cause).await;
     }
     super::enter(tx, run, State::Queued, Some(cause)).await?;

@@ -17,7 +17,7 @@ use crate::store::Tx;
 const LONGEST_WAIT_MS: i64 = DAY_MS;
 
 /// The run is locked, and not over.
-pub(super) async fn cancel(tx: &Tx, who: &Principal, run: &mut Run, cause: Ending) -> Result<()> {
+pub(crate) async fn cancel(tx: &Tx, who: &Principal, run: &mut Run, cause: Ending) -> Result<()> {
     attempts::end_current(tx, run, cause).await?;
     super::enter(tx, run, State::Cancelled, Some(cause)).await?;
     audit::record(tx, &run.tenant_id, who, &run.id, Event::RunCancelled { cause }).await

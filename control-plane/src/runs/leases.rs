@@ -11,6 +11,7 @@ use super::content::{Part, Vault};
 use super::tables::{Origin, Stage, attempt, label, run};
 use super::{Provenance, Run, State, baselines};
 use crate::access::{self, Action};
+use crate::agents::tasks;
 use crate::app::App;
 use crate::audit::{self, Event};
 use crate::clock::milliseconds;
@@ -36,13 +37,13 @@ fn eligible(runner: &Runner, claim: &Claim) -> Select<run::Entity> {
         .and_where(Expr::col((label::Entity, label::Column::RunId)).equals((run::Entity, run::Column::Id)))
         .and_where(label::Column::Label.is_not_in(runner.labels()))
         .to_owned();
+    let is_check = run::Column::Origin.eq(Origin::Queue).and(run::Column::Trusted.is_in([true, !claim.safe_mode]));
     run::Entity::find()
         .filter(run::Column::State.eq(State::Queued))
-        .filter(run::Column::Origin.eq(Origin::Queue))
+        .filter(is_check.or(tasks::is_for(&claim.agents)))
         .filter(run::Column::TenantId.eq(&runner.row.tenant_id))
         .apply_if(runner.repository_ids.as_ref(), |runs, ids| runs.filter(run::Column::RepositoryId.is_in(ids)))
         .filter(Expr::not_exists(unmet))
-        .filter(run::Column::Trusted.is_in([true, !claim.safe_mode]))
         .order_by_asc(run::Column::Id)
 }
 
@@ -124,6 +125,7 @@ pub(crate) async fn grant(
     };
     tx.insert(attempt.clone().into_active_model()).await?;
     super::enter(tx, &mut run, State::Running, None).await?;
+    tasks::note_claim(tx, &run, runner).await?;
     jobs::enqueue(tx, &vault.repository, &Work::ExpireLease { attempt_id: attempt.id.clone() }, attempt.lease_until_ms)
         .await?;
     audit::record(tx, &run.tenant_id, &runner.principal(), &run.id, Event::RunClaimed { attempt: attempt.number })
@@ -143,7 +145,7 @@ impl Granted {
             Some(id) => vault.read(&app.store.reader, id, Part::Fingerprints).await?,
             None => None,
         };
-        let target = vault.target(&run)?;
+        let (target, task) = (vault.target(&run)?, tasks::for_lease(app, &vault, &run).await?);
         let lease = || -> anyhow::Result<Lease> {
             Ok(Lease {
                 id: attempt.id.parse()?,
@@ -157,6 +159,7 @@ impl Granted {
                 trust: run.trust(),
                 heartbeat_ms: (lease / HEARTBEATS_PER_LEASE).as_millis() as u64,
                 baseline,
+                task,
             })
         };
         Ok(lease()?)

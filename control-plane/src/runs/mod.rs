@@ -20,9 +20,11 @@ pub(crate) use self::tables::run::Model as Run;
 pub(crate) use self::tables::{Ending, Origin, State};
 use self::tables::{label, run, transition};
 use crate::access::{self, Action, Principal};
+use crate::agents::tasks;
 use crate::app::App;
 use crate::audit::{self, Event};
 use crate::error::{Result, refuse};
+use crate::lifecycle::Scope;
 use crate::repositories::{self, Repository};
 use crate::store::Tx;
 use crate::{github, tenants};
@@ -149,7 +151,7 @@ pub(crate) async fn latest_of(db: &impl ConnectionTrait, vault: &Vault, target: 
 
 pub(crate) async fn with_check_run_ended_since(
     db: &impl ConnectionTrait,
-    scope: crate::lifecycle::Scope<'_>,
+    scope: Scope<'_>,
     since_ms: i64,
 ) -> Result<Vec<Run>> {
     let ended = run::Column::TenantId
@@ -196,6 +198,10 @@ pub(crate) fn waiting_for(run: &Run, labels: &[String]) -> Option<String> {
     if run.origin == Origin::Dispatch {
         return (run.state == State::Queued).then(|| "the dispatched workflow to start".into());
     }
+    if run.origin == Origin::Task {
+        return (run.state == State::Queued)
+            .then(|| "a daemon that has this agent (`checkpost daemon --agents`)".into());
+    }
     let labels = (!labels.is_empty()).then(|| format!(" with the labels {}", labels.join(", ")));
     let safe_mode = if run.trusted {
         ""
@@ -228,6 +234,9 @@ async fn enter(tx: &Tx, run: &mut Run, state: State, cause: Option<Ending>) -> R
         ..Default::default()
     };
     run::Entity::update_many().set(change).filter(run::Column::Id.eq(&run.id)).exec(&**tx).await?;
+    if run.origin == Origin::Task && run.is_over() {
+        tasks::note_end(tx, run).await?;
+    }
     if run.has_check_run {
         github::check_runs::publish_later(tx, run).await?;
     }

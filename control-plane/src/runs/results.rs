@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::attempts::{self, Attempt};
 use super::content::{FINDINGS_PER_PAGE, Part, Vault};
 use super::tables::content;
-use super::{Ending, Run, State, baselines};
+use super::{Ending, Origin, Run, State, baselines};
 use crate::access::Action;
 use crate::app::App;
 use crate::audit::{self, Event};
@@ -93,7 +93,10 @@ impl Sealed {
                 return Err(refuse(ErrorCode::ResultConflict, "this attempt has already reported another result"));
             }
             // A signed result replaces what the server only inferred from its runner's silence.
-            None if run.inferred && attempt.number == run.attempts && attempt.ending == Some(Ending::LeaseExpired) => {}
+            None if run.origin != Origin::Task
+                && run.inferred
+                && attempt.number == run.attempts
+                && attempt.ending == Some(Ending::LeaseExpired) => {}
             None => attempt.require_live(tx.now)?,
         }
         for part in parts {

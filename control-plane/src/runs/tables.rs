@@ -9,6 +9,8 @@ stored_enum!(Origin {
     Opened = "opened",
     /// It waits for the job of a workflow that the server dispatched.
     Dispatch = "dispatch",
+    /// A daemon that has its agent may claim it.
+    Task = "task",
 });
 
 stored_enum!(Stage {

@@ -13,6 +13,7 @@ use super::results::Summary;
 use super::tables::{Stage, attempt, label, run, transition};
 use super::{Ending, Run, State};
 use crate::access::{self, Action, Principal};
+use crate::agents::tasks::{self, TaskLine};
 use crate::app::App;
 use crate::artifacts::{self, ArtifactLine};
 use crate::clock::timestamp;
@@ -50,6 +51,8 @@ pub(crate) struct RunDetail {
     pub(crate) attempts: Vec<AttemptLine>,
     pub(crate) transitions: Vec<TransitionLine>,
     pub(crate) artifacts: Vec<ArtifactLine>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) task: Option<TaskLine>,
     pub(crate) signature: Option<Evidence>,
     pub(crate) finding_pages: usize,
     pub(crate) result: Option<RunResult>,
@@ -192,6 +195,7 @@ pub(crate) async fn detail(app: &App, who: &Principal, id: &str, findings: Findi
     Ok(RunDetail {
         line: line_in(&vault, &run)?,
         waiting_for: super::waiting_for(&run, &labels),
+        task: tasks::line(db, &vault, &run).await?,
         labels,
         baseline_run_id: run.baseline_run_id,
         attempts,

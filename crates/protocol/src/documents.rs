@@ -12,6 +12,9 @@ use crate::{PublicKey, SecretKey};
 /// The file in an export that holds its signed [`Manifest`].
 pub const MANIFEST_FILE: &str = "manifest.json";
 
+/// `artifacts/ID.lost` stands for an artifact whose object was missing or damaged.
+pub const LOST_SUFFIX: &str = ".lost";
+
 pub trait Document: Serialize + DeserializeOwned {
     /// It is signed too, so that one kind of document cannot pass for another.
     const PAYLOAD_TYPE: &str;
@@ -87,6 +90,8 @@ pub struct Receipt {
     pub erased: BTreeMap<String, i64>,
     /// With the reason for each.
     pub kept: BTreeMap<String, String>,
+    /// For each runner that had agents' memory, whether it has confirmed that it dropped it.
+    pub memory_dropped: BTreeMap<String, bool>,
     pub out_of_reach: Vec<String>,
 }
 
@@ -101,6 +106,12 @@ pub struct Manifest {
     pub created_at: String,
     /// The SHA-256 of every other file in the export, in hexadecimal.
     pub files: BTreeMap<String, String>,
+}
+
+impl Manifest {
+    pub fn lost_artifacts(&self) -> usize {
+        self.files.keys().filter(|name| name.ends_with(LOST_SUFFIX) && name.matches('/').count() == 1).count()
+    }
 }
 
 impl Document for Manifest {

@@ -1,5 +1,6 @@
 //! What runners and the control plane say to each other, and how it is signed. See `docs/protocol.md`.
 
+pub mod agents;
 pub mod documents;
 mod keys;
 mod messages;

@@ -1,6 +1,7 @@
 use checkpost_findings::{Baseline, CommitId, Message, Name, RepoPath};
 use serde::{Deserialize, Serialize};
 
+use crate::agents::Task;
 use crate::{GitRef, GitUrl, Label, PublicKey, RepositoryName, Suite};
 
 /// Every one is a signed `POST`. `{lease}` stands for a lease's id.
@@ -17,6 +18,9 @@ pub mod routes {
     pub const ARTIFACTS: &str = "/runner/v1/leases/{lease}/artifacts";
     /// The exception: a `PUT` under a capability.
     pub const UPLOAD: &str = "/runner/v1/upload";
+    pub const GIT_ACCESS: &str = "/runner/v1/leases/{lease}/git-access";
+    pub const ENVELOPE: &str = "/runner/v1/leases/{lease}/envelope";
+    pub const MEMORY: &str = "/runner/v1/memory";
     pub const RESULT: &str = "/runner/v1/leases/{lease}/result";
 }
 
@@ -50,6 +54,9 @@ pub struct Claim {
     /// The runner can take untrusted runs.
     #[serde(default)]
     pub safe_mode: bool,
+    /// The agents whose tasks it can take.
+    #[serde(default)]
+    pub agents: Vec<Label>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -139,6 +146,9 @@ pub struct Lease {
     pub trust: Trust,
     pub heartbeat_ms: u64,
     pub baseline: Option<Baseline>,
+    /// Set if the run is an agent's task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<Task>,
 }
 
 /// In order. An attempt never goes back.

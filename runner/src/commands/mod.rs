@@ -79,6 +79,10 @@ enum Command {
 enum Document {
     Config,
     Result,
+    /// What an agent is given
+    Brief,
+    /// What an agent may write
+    Envelope,
 }
 
 #[derive(clap::Args)]
@@ -147,6 +151,8 @@ fn run(command: Command) -> anyhow::Result<Decision> {
         Command::Schema { document } => say(&serde_json::to_string_pretty(&match document {
             Document::Config => schemars::schema_for!(Config),
             Document::Result => schemars::schema_for!(RunResult),
+            Document::Brief => schemars::schema_for!(crate::agents::Brief),
+            Document::Envelope => schemars::schema_for!(crate::agents::Envelope),
         })?)?,
     }
     Ok(Decision::Pass)

@@ -57,6 +57,10 @@ fn receipt(file: File, key: &PublicKey) -> anyhow::Result<String> {
     let mut lines = vec![format!("Verified: {subject} was erased at {} ({}).", receipt.completed_at, receipt.cause)];
     lines.extend(receipt.erased.iter().map(|(class, count)| format!("erased: {class}: {count}")));
     lines.extend(receipt.kept.iter().map(|(what, why)| format!("kept: {what}: {why}")));
+    let word = |is_dropped: &bool| if *is_dropped { "dropped" } else { "NOT confirmed as dropped" };
+    lines.extend(
+        receipt.memory_dropped.iter().map(|(runner, it)| format!("memory on the runner {runner}: {}", word(it))),
+    );
     lines.extend(receipt.out_of_reach.iter().map(|what| format!("out of reach: {what}")));
     Ok(lines.join("\n"))
 }
@@ -71,8 +75,12 @@ fn export(file: File, key: &PublicKey) -> anyhow::Result<String> {
     }
     ensure!(zip.len() == manifest.files.len() + 1, "it has files that its manifest does not list");
     let subject = subject(&manifest.tenant_id, manifest.repository_id.as_ref());
+    let lost = match manifest.lost_artifacts() {
+        0 => String::new(),
+        count => format!(" It is INCOMPLETE: the server had lost {count} of the artifacts."),
+    };
     Ok(format!(
-        "Verified: an export of {subject}, made at {}, with {} files.",
+        "Verified: an export of {subject}, made at {}, with {} files.{lost}",
         manifest.created_at,
         manifest.files.len()
     ))

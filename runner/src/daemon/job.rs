@@ -18,7 +18,7 @@ use crate::output::explained;
 use crate::server::{HeldLease, Patience};
 
 /// Why an attempt has no result, in words that may be uploaded.
-type GivenUp = &'static str;
+pub(crate) type GivenUp = &'static str;
 
 impl Daemon {
     pub(super) async fn run_job(&self, mut held: HeldLease) {
@@ -31,10 +31,11 @@ impl Daemon {
             cancel.cancel();
         }));
 
+        let is_task = held.lease.task.is_some();
         let attempted = match self.work.create() {
             Ok(workspace) => {
                 let attempted = self.attempt(&mut held, &workspace, &cancelled).await;
-                self.dispose(workspace, &held).await;
+                self.dispose(workspace, &held, is_task).await;
                 attempted
             }
             Err(error) => {
@@ -60,6 +61,9 @@ impl Daemon {
         workspace: &Workspace,
         cancelled: &CancellationToken,
     ) -> Result<RunResult, GivenUp> {
+        if let Some(task) = held.lease.task.take() {
+            return self.agents.carry_out(&task, held, workspace, cancelled).await;
+        }
         let cell = self.isolation.cell(&held.lease, workspace).map_err(|error| {
             tracing::error!("run {}: {error:#}", held.lease.run_id);
             "the runner could not isolate the job"
@@ -119,9 +123,10 @@ impl Daemon {
         Ok(result)
     }
 
-    async fn dispose(&self, workspace: Workspace, held: &HeldLease) {
-        let keeps = self.options.keep_workspace && held.lease.trust == Trust::Trusted;
-        let emptied = self.isolation.remove_container(held.lease.trust, &workspace).await;
+    async fn dispose(&self, workspace: Workspace, held: &HeldLease, is_task: bool) {
+        // A task's workspace has what people wrote to the agent, and maybe its transcript.
+        let keeps = !is_task && self.options.keep_workspace && held.lease.trust == Trust::Trusted;
+        let emptied = self.isolation.remove_container(is_task || held.lease.trust != Trust::Trusted, &workspace).await;
         let disposing = tokio::task::spawn_blocking(move || {
             emptied?;
             if keeps { workspace.keep().map(Some) } else { workspace.remove().map(|()| None) }

@@ -1,7 +1,7 @@
 //! Claims runs and carries them out, until it is told to stop.
 
-mod job;
-mod source;
+pub(crate) mod job;
+pub(crate) mod source;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -13,6 +13,7 @@ use checkpost_protocol::{Claim, Claimed, LONGEST_WAIT_SECONDS, Lease, routes};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::agents::Agents;
 use crate::isolation::{self, Isolation, WorkFolder};
 use crate::server::{self, Client, HeldLease, Patience};
 use crate::signals::Signals;
@@ -33,6 +34,9 @@ pub(crate) struct Options {
     /// Upload results, and no artifacts
     #[arg(long)]
     metadata_only: bool,
+    /// A TOML file of the coding agents whose tasks to take
+    #[arg(long, env = "CHECKPOST_AGENTS", value_name = "FILE")]
+    agents: Option<PathBuf>,
     /// Where workspaces are made [default: checkpost/work in the user's cache folder]
     #[arg(long, env = "CHECKPOST_WORK_DIR", value_name = "DIR")]
     work_dir: Option<PathBuf>,
@@ -51,6 +55,7 @@ struct Daemon {
     client: Client,
     work: WorkFolder,
     isolation: Isolation,
+    agents: Agents,
     /// Claim nothing more.
     draining: CancellationToken,
     /// Stop the running jobs, and give them back.
@@ -68,9 +73,10 @@ pub(crate) async fn run(mut options: Options, client: Client) -> anyhow::Result<
             dunce::canonicalize(&root).with_context(|| format!("cannot open the mirror root {}", root.display()))?;
     }
     let private = client.identity_folder().into_iter().chain(options.mirror_root.clone()).collect();
-    let isolation = Isolation::prepare(&options.isolation, &work, private).await?;
+    let mut isolation = Isolation::prepare(&options.isolation, &work, private).await?;
+    let agents = Agents::prepare(options.agents.as_deref(), &options.isolation, &mut isolation, &work).await?;
     let (draining, stopping) = Default::default();
-    let daemon = Arc::new(Daemon { options, client, work, isolation, draining, stopping });
+    let daemon = Arc::new(Daemon { options, client, work, isolation, agents, draining, stopping });
 
     tracing::info!("waiting for runs from {}", daemon.client.server());
     let mut slots = JoinSet::new();
@@ -132,7 +138,14 @@ impl Daemon {
             request_id: server::request_id(),
             wait_seconds: LONGEST_WAIT_SECONDS,
             safe_mode: self.isolation.has_safe_mode(),
+            agents: self.agents.names(),
         };
-        Ok(self.client.call::<Claimed>(routes::CLAIM, &claim, Patience::Endless).await?.lease)
+        self.agents.memory.drop_erased(&self.client).await;
+        let claimed = self.client.call::<Claimed>(routes::CLAIM, &claim, Patience::Endless).await;
+        // It may have been revoked because its tenant is closed.
+        if claimed.is_err() {
+            self.agents.memory.drop_erased(&self.client).await;
+        }
+        Ok(claimed?.lease)
     }
 }

@@ -20,10 +20,14 @@ pub(super) async fn check_out(lease: &Lease, mirror_root: Option<&Path>, folder:
         (None, Some(url)) => url.to_string(),
         (None, None) => format!("https://github.com/{name}.git"),
     };
-    let (git, commit) = (Git::at(folder), lease.target.commit.as_str());
+    fetch(&Git::at(folder), &origin, lease, lease.trust).await
+}
+
+pub(crate) async fn fetch(git: &Git, origin: &str, lease: &Lease, trust: Trust) -> anyhow::Result<()> {
+    let (folder, commit) = (git.root(), lease.target.commit.as_str());
     let hash = if commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
     git.run(&["init", "--quiet", "--template=", hash]).await?;
-    git.run(&["config", "--", "remote.origin.url", &origin]).await?;
+    git.run(&["config", "--", "remote.origin.url", origin]).await?;
 
     let depth = format!("--depth={}", limits::ANCESTORS + 1);
     let fetch = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"];
@@ -36,7 +40,7 @@ pub(super) async fn check_out(lease: &Lease, mirror_root: Option<&Path>, folder:
             return Err(refusal);
         }
     }
-    if lease.trust == Trust::Untrusted {
+    if trust == Trust::Untrusted {
         // Its attributes could otherwise start this machine's filters, such as Git LFS, outside the container, or
         // have other bytes checked than the commit holds.
         std::fs::create_dir_all(folder.join(".git/info"))?;
@@ -56,11 +60,11 @@ pub(super) async fn check_out(lease: &Lease, mirror_root: Option<&Path>, folder:
 }
 
 /// The configuration at the tip of the base branch, if it has one.
-pub(super) async fn base_config(lease: &Lease, folder: &Path) -> anyhow::Result<Option<Vec<u8>>> {
+pub(crate) async fn base_config(lease: &Lease, folder: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     let (git, base) = (Git::at(folder), lease.target.base.as_ref().context("the run has no base")?);
     Ok(git.file_at(&tracking_ref(base), config::FILE_NAME).await)
 }
 
-fn tracking_ref(base: &GitRef) -> String {
+pub(crate) fn tracking_ref(base: &GitRef) -> String {
     format!("refs/remotes/origin/{}", base.branch().unwrap_or(base))
 }

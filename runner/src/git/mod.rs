@@ -25,11 +25,18 @@ const SETTINGS: [&str; 5] =
 
 pub(crate) struct Git {
     root: PathBuf,
+    variables: Vec<(&'static str, String)>,
 }
 
 impl Git {
     pub(crate) fn at(root: &Path) -> Self {
-        Self { root: root.to_owned() }
+        Self { root: root.to_owned(), variables: Vec::new() }
+    }
+
+    /// For what must not be in an argument or a file.
+    pub(crate) fn with(mut self, variables: impl IntoIterator<Item = (&'static str, String)>) -> Self {
+        self.variables.extend(variables);
+        self
     }
 
     /// A folder that its repository ignores is not part of it.
@@ -38,7 +45,7 @@ impl Git {
         let inside = Self::at(folder);
         let root = dunce::canonicalize(inside.line(&["rev-parse", "--show-toplevel"]).await.ok()?).ok()?;
         let is_ignored = root != folder && inside.run(&["check-ignore", "--quiet", "."]).await.is_ok();
-        (folder.starts_with(&root) && !is_ignored).then_some(Self { root })
+        (folder.starts_with(&root) && !is_ignored).then(|| Self::at(&root))
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -57,7 +64,7 @@ impl Git {
         for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_DIFF_OPTS"] {
             command.env_remove(name);
         }
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.envs(self.variables.iter().cloned()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut group = ProcessGroup::spawn(command, Stdio::null(), &[]).context("cannot run git: install it")?;
         let (Some(mut stdout), Some(mut stderr)) = group.take_output() else { bail!("git has no output") };
         let (mut output, mut complaints) = (Vec::new(), Vec::new());

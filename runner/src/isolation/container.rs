@@ -56,7 +56,7 @@ pub(super) struct Container {
 }
 
 impl Engine {
-    pub(super) fn new(options: &Options) -> Option<Self> {
+    pub(super) fn new(options: &Options, image: Option<&str>) -> Option<Self> {
         let Options { container_memory: memory, container_processes: processes, container_tmpfs: tmpfs, .. } = options;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let is_podman = !options.container_engine.file_name()?.to_string_lossy().contains("docker");
@@ -99,7 +99,7 @@ impl Engine {
         settings.extend(options.container_arg.iter().cloned());
         Some(Self {
             program: options.container_engine.clone(),
-            image: options.container_image.clone()?,
+            image: image.or(options.container_image.as_deref())?.into(),
             network: options.container_network.clone(),
             settings,
         })

@@ -18,7 +18,7 @@ use tokio::io::AsyncReadExt;
 
 use self::container::{Container, Engine};
 use self::sandbox::Sandbox;
-pub(crate) use self::workspace::{WorkFolder, Workspace};
+pub(crate) use self::workspace::{WorkFolder, Workspace, create_private};
 use crate::process::{self, ProcessGroup};
 
 /// What builds need in order to find their tools on the host.
@@ -65,6 +65,8 @@ pub(crate) struct Isolation {
     pass_env: Vec<String>,
     caches: PathBuf,
     engine: Option<Arc<Engine>>,
+    /// For removing containers, if only agents have them.
+    agents_engine: Option<Arc<Engine>>,
     for_trusted: Method,
 }
 
@@ -109,7 +111,7 @@ impl Isolation {
         }
         private.extend([caches.clone(), work.path().to_owned()]);
 
-        let engine = Engine::new(&options.container).map(Arc::new);
+        let engine = Engine::new(&options.container, None).map(Arc::new);
         let for_trusted = if options.require_containers {
             Method::Container(engine.clone().context("--require-containers needs --container-image")?)
         } else if options.no_sandbox {
@@ -118,7 +120,7 @@ impl Isolation {
         } else {
             Method::Sandbox(Sandbox::new(&options.allow_read, &private).into())
         };
-        let isolation = Self { pass_env: options.pass_env.clone(), caches, engine, for_trusted };
+        let isolation = Self { pass_env: options.pass_env.clone(), caches, engine, agents_engine: None, for_trusted };
 
         let workspace = work.create()?;
         let tried = isolation.try_out(&workspace).await;
@@ -140,6 +142,21 @@ impl Isolation {
             tried.context(CONTAINER_ADVICE)?;
         }
         Ok(())
+    }
+
+    /// No job sees it.
+    pub(crate) fn private_folder(&self, name: &str) -> PathBuf {
+        self.caches.join(name)
+    }
+
+    /// Tries an agent's image out.
+    pub(crate) async fn image(&mut self, options: &Options, name: &str, work: &WorkFolder) -> anyhow::Result<Image> {
+        let image = Image(Engine::new(&options.container, Some(name)).context(CONTAINER_ADVICE)?.into());
+        self.agents_engine = Some(Arc::clone(&image.0));
+        let workspace = work.create()?;
+        let tried = image.cell(&workspace, false, Vec::new()).try_out(&workspace.source()).await;
+        workspace.remove()?;
+        tried.context(CONTAINER_ADVICE).map(|()| image)
     }
 
     pub(crate) fn has_safe_mode(&self) -> bool {
@@ -194,12 +211,9 @@ impl Isolation {
     }
 
     /// Its workspace is the only record of a container's name, so that must stay until this has succeeded.
-    pub(crate) async fn remove_container(&self, trust: Trust, workspace: &Workspace) -> io::Result<()> {
-        match self
-            .engine
-            .as_ref()
-            .filter(|_| trust != Trust::Trusted || matches!(self.for_trusted, Method::Container(_)))
-        {
+    pub(crate) async fn remove_container(&self, always_has_one: bool, workspace: &Workspace) -> io::Result<()> {
+        let engine = self.engine.as_ref().or(self.agents_engine.as_ref());
+        match engine.filter(|_| always_has_one || matches!(self.for_trusted, Method::Container(_))) {
             Some(engine) => engine.remove(&workspace.container_name()).await,
             None => Ok(()),
         }
@@ -207,8 +221,21 @@ impl Isolation {
 
     /// Removes what an earlier process left of a job.
     pub(crate) async fn clear(&self, workspace: Workspace) -> io::Result<()> {
-        self.remove_container(Trust::Untrusted, &workspace).await?;
+        self.remove_container(true, &workspace).await?;
         workspace.remove()
+    }
+}
+
+/// An agent's.
+pub(crate) struct Image(Arc<Engine>);
+
+impl Image {
+    /// It shares no cache with any other job.
+    pub(crate) fn cell(&self, workspace: &Workspace, has_network: bool, mut variables: Vec<(String, String)>) -> Cell {
+        let container = Container { engine: Arc::clone(&self.0), name: workspace.container_name(), has_network };
+        variables.extend(own_variables(PROXY_VARIABLES.iter().copied()).filter(|_| has_network));
+        variables.push(("HOME".into(), workspace.temporary().display().to_string()));
+        Cell::new(Wall::Container(container), variables, workspace, None)
     }
 }
 

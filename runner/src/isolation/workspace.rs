@@ -16,7 +16,7 @@ pub(crate) struct Workspace {
     _lock: File,
 }
 
-pub(super) fn create_private(path: &Path) -> io::Result<()> {
+pub(crate) fn create_private(path: &Path) -> io::Result<()> {
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -70,6 +70,11 @@ impl Workspace {
 
     pub(crate) fn temporary(&self) -> PathBuf {
         self.path.join("tmp")
+    }
+
+    /// A place that the job does not see.
+    pub(crate) fn hidden(&self, name: &str) -> PathBuf {
+        self.path.join(name)
     }
 
     pub(crate) fn keep(self) -> io::Result<PathBuf> {

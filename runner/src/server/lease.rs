@@ -4,6 +4,8 @@ use std::time::Duration;
 use checkpost_findings::RunResult;
 use checkpost_protocol::{Acknowledged, Artifact, ErrorCode, Heartbeat, Lease, Relinquish, Stage, UploadGrant, routes};
 use checkpost_redact::Redactor;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -49,6 +51,15 @@ impl HeldLease {
             }
         })
         .await
+    }
+
+    /// A request under this lease.
+    pub(crate) async fn call<T: DeserializeOwned>(
+        &self,
+        template: &str,
+        request: &impl Serialize,
+    ) -> Result<T, CallError> {
+        self.client.call(&route(template, &self.lease), request, Patience::Long).await
     }
 
     /// Gives the run back at once. If that fails, the lease runs out to the same effect.

@@ -10,6 +10,13 @@ pub(crate) struct Podman(Folder);
 
 impl Podman {
     pub(crate) fn with_busybox() -> Option<Self> {
+        Self::with(&[])
+    }
+
+    /// Also with these programs of the host's, and their libraries.
+    pub(crate) fn with(programs: &[&str]) -> Option<Self> {
+        programs.iter().all(|name| has_tool(&format!("{name} --version"))).then_some(())?;
+        let programs = programs.join(" ");
         let podman = has_tool("podman --version && runc --version && ! ldd \"$(command -v busybox)\" && busybox true")
             .then(|| Self(Folder::new()))?;
         let folder = podman.0.text_path("");
@@ -18,10 +25,18 @@ impl Podman {
         let import = format!(
             "chmod +x podman; mkdir -p image/bin image/tmp; cp \"$(command -v busybox)\" image/bin
              for name in $(busybox --list | grep -vx busybox); do ln -s busybox \"image/bin/$name\"; done
+             for name in {programs}; do
+               cp \"$(command -v $name)\" image/bin
+               for library in $(ldd image/bin/$name | grep -o '/[^ ]*'); do cp --parents $library image; done
+             done
              tar -C image -c . | ./podman import --change 'ENV PATH=/bin' - {IMAGE}"
         );
         run(command("sh").args(["-ec", &import]).current_dir(folder)).exits(0);
         Some(podman)
+    }
+
+    pub(crate) fn program(&self) -> String {
+        self.0.text_path("podman")
     }
 
     pub(crate) fn run(&self, arguments: &[&str]) -> Done {

@@ -82,18 +82,20 @@ impl World {
 
     /// `checkpost verify` of a file in the scratch folder, against the server's key.
     pub(crate) fn verify(&self, name: &str) -> Done {
-        self.scratch.write("key.pem", run(&mut self.server_command(&["public-key"])).exits(0).stdout);
+        self.scratch
+            .write("key.pem", run(&mut self.server_command(&["public-key", "--tenant", "local"])).exits(0).stdout);
         run(&mut self.scratch.checkpost(&["verify", name, "--key", "key.pem"]))
     }
 
     pub(crate) fn unzip(&self, name: &str) -> BTreeMap<String, String> {
         let mut zip = zip::ZipArchive::new(std::fs::File::open(self.scratch.path(name)).unwrap()).unwrap();
+        let count = zip.len();
         let entry = |index| {
             let (mut file, mut text) = (zip.by_index(index).unwrap(), String::new());
             file.read_to_string(&mut text).unwrap();
             (file.enclosed_name().unwrap().display().to_string(), text)
         };
-        let count = zip::ZipArchive::new(std::fs::File::open(self.scratch.path(name)).unwrap()).unwrap().len();
+
         (0..count).map(entry).collect()
     }
 

@@ -397,6 +397,85 @@ CREATE TABLE setup_revisions (
     FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
 );
 
+CREATE TABLE agents (
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    name TEXT NOT NULL,
+    login TEXT,
+    -- JSON lists. No list of repositories means all.
+    labels TEXT NOT NULL,
+    repository_ids TEXT,
+    reviews BOOLEAN NOT NULL,
+    has_memory BOOLEAN NOT NULL,
+    PRIMARY KEY (tenant_id, name)
+);
+
+CREATE TABLE agent_quotas (
+    tenant_id TEXT PRIMARY KEY REFERENCES tenants (id),
+    daily BIGINT NOT NULL,
+    concurrent BIGINT NOT NULL
+);
+
+CREATE TABLE tasks (
+    run_id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    is_pull BOOLEAN NOT NULL,
+    has_memory BOOLEAN NOT NULL,
+    -- Someone who is not one of the repository's own wrote its code or its text.
+    has_outside_input BOOLEAN NOT NULL,
+    sealed_request {bytes},
+    sealed_report {bytes},
+    status TEXT,
+    verdict TEXT,
+    pull_number BIGINT,
+    check_run_url TEXT,
+    is_settled BOOLEAN NOT NULL,
+    created_ms BIGINT NOT NULL,
+    started_ms BIGINT,
+    ended_ms BIGINT,
+    FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id)
+);
+CREATE INDEX tasks_by_number ON tasks (repository_id, number);
+CREATE INDEX tasks_by_time ON tasks (tenant_id, created_ms);
+
+CREATE TABLE agent_usage (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    day_ms BIGINT NOT NULL,
+    outcome TEXT NOT NULL,
+    tasks BIGINT NOT NULL,
+    seconds BIGINT NOT NULL,
+    UNIQUE (tenant_id, repository_id, agent, day_ms, outcome),
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
+);
+
+CREATE TABLE memory_revocations (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    sealed_prefix {bytes} NOT NULL,
+    created_ms BIGINT NOT NULL,
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
+);
+CREATE INDEX memory_revocations_by_repository ON memory_revocations (repository_id);
+
+-- It outlasts the repository and the runner.
+CREATE TABLE memory_copies (
+    runner_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    key_id TEXT NOT NULL,
+    state TEXT NOT NULL,
+    seen_ms BIGINT NOT NULL,
+    PRIMARY KEY (runner_id, repository_id)
+);
+CREATE INDEX memory_copies_by_key ON memory_copies (key_id);
+
 CREATE TABLE jobs (
     id TEXT PRIMARY KEY,
     tenant_id TEXT REFERENCES tenants (id),

@@ -13,7 +13,8 @@ pub(crate) const APP_ID: u64 = 12;
 pub(crate) const BOT: &str = "checkpost[bot]";
 pub(crate) const WEBHOOK_SECRET: &str = "between the fake and the server";
 pub(crate) const CLIENT_SECRET: &str = "known to the server alone";
-const GRANTED: [&str; 4] = ["actions:write", "checks:write", "metadata:read", "pull_requests:write"];
+const GRANTED: [&str; 6] =
+    ["actions:write", "checks:write", "contents:write", "issues:write", "metadata:read", "pull_requests:write"];
 static APP_KEY: LazyLock<RsaKey> = LazyLock::new(RsaKey::generate);
 
 #[derive(Clone)]

@@ -33,7 +33,7 @@ fn apply(run: &mut Value, request: &Value) -> Result<(), Answer> {
 }
 
 fn shown(run: &Value) -> Value {
-    json!({"id": run["id"], "external_id": run["external_id"], "status": run["status"], "output": {"annotations_count": run["annotations"].as_array().unwrap().len()}})
+    json!({"id": run["id"], "external_id": run["external_id"], "status": run["status"], "html_url": format!("https://github.example/runs/{}", run["id"]), "output": {"annotations_count": run["annotations"].as_array().unwrap().len()}})
 }
 
 impl State {

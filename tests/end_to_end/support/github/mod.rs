@@ -5,6 +5,7 @@ mod actions;
 mod app;
 mod checks;
 mod git;
+mod issues;
 mod oidc;
 mod pulls;
 mod rest;
@@ -61,6 +62,8 @@ pub(crate) struct State {
     /// By the bearer that may ask for them.
     oidc_claims: HashMap<String, Value>,
     pub(crate) pulls: BTreeMap<u64, Pull>,
+    /// Those that were opened through the API.
+    pub(crate) drafts: Vec<Value>,
     pub(crate) comments: Vec<Value>,
     pub(crate) review_comments: Vec<Value>,
     /// By path.

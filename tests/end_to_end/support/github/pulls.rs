@@ -6,7 +6,7 @@ use super::rest::{Answer, Answered, answer, found, refusal, require};
 use super::{Call, FakeGitHub, REPOSITORY_ID, State, Token};
 use crate::support::{Folder, REPOSITORY};
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Pull {
     pub(crate) number: u64,
     pub(crate) head: String,
@@ -20,7 +20,7 @@ impl Pull {
     pub(crate) fn json(&self) -> Value {
         let (head_id, head_repository) = if self.is_fork { (1, "fork/shop") } else { (REPOSITORY_ID, REPOSITORY) };
         json!({
-            "number": self.number, "state": "open", "author_association": "MEMBER", "updated_at": self.updated_at,
+            "number": self.number, "title": "A change", "state": "open", "author_association": "MEMBER", "updated_at": self.updated_at,
             "head": {"sha": self.head, "ref": "topic", "repo": {"id": head_id, "full_name": head_repository}},
             "base": {"sha": self.base, "ref": "main", "repo": {"id": REPOSITORY_ID, "full_name": REPOSITORY}},
         })
@@ -53,7 +53,10 @@ impl State {
             comment["body"] = comment_body(&call.json())?;
             return answer(200, as_answered(comment));
         }
-        let pull = found(path.get(1).and_then(|number| self.pulls.get(&number.parse().ok()?)).cloned())?;
+        let number = found(path.get(1).and_then(|number| number.parse().ok()))?;
+        let issue =
+            (path[0] == "issues" && token.needs(&["issues:write"]).is_ok()).then(|| Pull { number, ..Pull::default() });
+        let pull = found(self.pulls.get(&number).cloned().or(issue))?;
         let of_pull =
             |comments: &[Value]| comments.iter().filter(|it| it["pull"] == pull.number).map(as_answered).collect();
         match (call.method.as_str(), path) {

@@ -78,6 +78,8 @@ impl State {
                 found(limits.iter().flatten().all(|ids| ids.contains(&id)).then_some(()))?;
                 let access = if call.method == "GET" { "read" } else { "write" };
                 match rest {
+                    ["collaborators" | "git", ..] | ["pulls"] => self.for_agents(call, &token, rest),
+                    ["issues", ..] if token.needs(&["issues:write"]).is_ok() => self.pull_requests(call, &token, rest),
                     ["pulls" | "issues", ..] => token
                         .needs(&[&format!("pull_requests:{access}")])
                         .and_then(|()| self.pull_requests(call, &token, rest)),

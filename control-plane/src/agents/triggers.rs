@@ -1,0 +1,286 @@
+//! From a label, an assignment, a pull request or a comment to a task.
+
+use checkpost_findings::CommitId;
+use checkpost_protocol::agents::Request;
+use checkpost_protocol::{Label, Target, Trust};
+use sea_orm::*;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::settings::{self, Agent};
+use super::tasks::{self, Column, Entity, Kind, Task};
+use crate::access::Principal::System;
+use crate::clock::DAY_MS;
+use crate::error::Result;
+use crate::github::check_runs::{self, CheckRun};
+use crate::github::encoded;
+use crate::github::inbox::Outcome;
+use crate::github::payloads::{self, PullRequest};
+use crate::github::tokens::{Remote, Role};
+use crate::repositories::{self, Repository};
+use crate::runs::{self, Ending, Origin, Provenance, Vault, endings};
+use crate::service::Service;
+use crate::store::Tx;
+use crate::tenants;
+
+/// Its text is the delivery's, and so what the sender saw, whatever was edited since.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Trigger {
+    cause: Cause,
+    number: i64,
+    is_pull: bool,
+    is_by_insider: bool,
+    sender: Label,
+    request: Request,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Cause {
+    Labelled(String),
+    Assigned(String),
+    PullChanged,
+    Comment { mention: String, command: Command },
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Command {
+    Fix,
+    Review,
+    Retry,
+    Cancel,
+    Status,
+}
+
+#[derive(Deserialize)]
+struct Payload {
+    action: String,
+    #[serde(alias = "pull_request")]
+    issue: Issue,
+    sender: Value,
+    #[serde(default)]
+    label: Value,
+    #[serde(default)]
+    assignee: Value,
+    #[serde(default)]
+    comment: Value,
+}
+
+#[derive(Deserialize)]
+struct Issue {
+    number: i64,
+    title: String,
+    body: Option<String>,
+    author_association: Option<String>,
+    draft: Option<bool>,
+    pull_request: Option<serde::de::IgnoredAny>,
+}
+
+/// A trigger whose sender may write, with what GitHub says now.
+pub(crate) struct Cleared {
+    trigger: Trigger,
+    agent: Agent,
+    vault: Vault,
+    start: Option<(Kind, Target, Trust)>,
+}
+
+/// Or else why the delivery is ignored.
+type Found<T> = Result<std::result::Result<T, &'static str>>;
+
+impl Trigger {
+    pub(crate) fn parse(event: &str, json: &[u8]) -> Option<Self> {
+        matches!(event, "issues" | "issue_comment" | "pull_request").then_some(())?;
+        let Payload { action, issue, sender, label, assignee, comment } = serde_json::from_slice(json).ok()?;
+        let comment = comment["body"].as_str();
+        let cause = match (event, action.as_str()) {
+            _ if sender["type"] == "Bot" => return None,
+            ("issues", "labeled") => Cause::Labelled(label["name"].as_str()?.into()),
+            ("issues", "assigned") => Cause::Assigned(assignee["login"].as_str()?.into()),
+            ("pull_request", "opened" | "synchronize" | "reopened" | "ready_for_review")
+                if issue.draft != Some(true) =>
+            {
+                Cause::PullChanged
+            }
+            ("issue_comment", "created") => {
+                let mut words =
+                    comment?.split_whitespace().map(|word| word.trim_end_matches([':', ',', '.', '!']).to_lowercase());
+                let mention = words.next()?.strip_prefix('@')?.into();
+                Cause::Comment { mention, command: serde_json::from_value(words.next()?.into()).ok()? }
+            }
+            _ => return None,
+        };
+        Some(Self {
+            cause,
+            number: issue.number,
+            is_pull: event == "pull_request" || issue.pull_request.is_some(),
+            is_by_insider: payloads::is_insider(issue.author_association.as_deref()),
+            sender: sender["login"].as_str()?.parse().ok()?,
+            request: Request {
+                title: issue.title,
+                body: issue.body.unwrap_or_default(),
+                comment: comment.map(String::from),
+            },
+        })
+    }
+
+    /// The first, by name, that it is meant for.
+    pub(crate) async fn agent(&self, db: &impl ConnectionTrait, repository: &Repository) -> Result<Option<Agent>> {
+        let agents = settings::list(db, &repository.tenant_id).await?;
+        if agents.iter().any(|agent| agent.has_login(&self.sender)) {
+            return Ok(None);
+        }
+        Ok(agents.into_iter().filter(|agent| agent.reaches(repository)).find(|agent| match &self.cause {
+            Cause::Labelled(label) => agent.has_label(label),
+            Cause::Assigned(login) => agent.has_login(login),
+            Cause::PullChanged => agent.reviews,
+            Cause::Comment { mention, .. } => {
+                mention == "agent" || agent.name.eq_ignore_ascii_case(mention) || agent.has_login(mention)
+            }
+        }))
+    }
+
+    fn command(&self) -> Command {
+        match self.cause {
+            Cause::Labelled(_) | Cause::Assigned(_) => Command::Fix,
+            Cause::PullChanged => Command::Review,
+            Cause::Comment { command, .. } => command,
+        }
+    }
+
+    pub(crate) async fn look_up(self, service: &Service, repository_id: &str) -> Found<Cleared> {
+        let db = &service.app.store.reader;
+        let Some(remote) = Remote::open(service, repository_id, Role::ReadPermission).await? else {
+            return Ok(Err("removed"));
+        };
+        let Some(agent) = self.agent(db, &remote.repository).await? else { return Ok(Err("no_agent")) };
+        match remote.api.get::<Value>(&remote.path(&format!("/collaborators/{}/permission", self.sender))).await {
+            Ok(access) if matches!(access["permission"].as_str(), Some("admin" | "write")) => {}
+            Err(error) if error.status() != Some(404) => return Err(error.into()),
+            _ => return Ok(Err("no_write_access")),
+        }
+        let kind = match self.command() {
+            Command::Fix => Some(Kind::Fix),
+            Command::Review => Some(Kind::Review),
+            Command::Cancel | Command::Status => None,
+            Command::Retry => match tasks::on_number(repository_id, self.number, &agent.name).one(db).await? {
+                Some(last) => Some(last.kind),
+                None => return Ok(Err("no_task")),
+            },
+        };
+        let start = match kind {
+            Some(kind) => match self.target(service, repository_id, &agent, kind).await? {
+                Ok((target, trust)) => Some((kind, target, trust)),
+                Err(reason) => return Ok(Err(reason)),
+            },
+            None => None,
+        };
+        Ok(Ok(Cleared { trigger: self, agent, vault: Vault::of(&service.app, remote.repository).await?, start }))
+    }
+
+    /// A fix has no ref, so that no push supersedes it. Its base is where its pull request goes.
+    async fn target(
+        &self,
+        service: &Service,
+        repository_id: &str,
+        agent: &Agent,
+        kind: Kind,
+    ) -> Found<(Target, Trust)> {
+        let role = if self.is_pull { Role::ReadPullRequest } else { Role::ReadCode };
+        let Some(remote) = Remote::open(service, repository_id, role).await? else { return Ok(Err("removed")) };
+        let suite = format!("{} {kind}", agent.name).parse().map_err(anyhow::Error::from)?;
+        if self.is_pull {
+            let pull: PullRequest = remote.api.get(&remote.path(&format!("/pulls/{}", self.number))).await?;
+            let is_trusted = pull.is_trusted(remote.repository.github_id.unwrap_or_default());
+            let (git_ref, base) = match kind {
+                Kind::Review => (Some(payloads::pull_ref(self.number)), pull.base.r#ref),
+                Kind::Fix if is_trusted => (None, pull.head.r#ref),
+                // Pushing it would turn an outsider's code into a trusted branch.
+                Kind::Fix => return Ok(Err("untrusted")),
+            };
+            return Ok(Ok((
+                Target { commit: pull.head.sha, git_ref, base, suite },
+                if is_trusted { Trust::Trusted } else { Trust::Untrusted },
+            )));
+        }
+        if kind == Kind::Review {
+            return Ok(Err("not_a_pull_request"));
+        }
+        let branch = &remote.repository.default_branch;
+        let tip: Value =
+            remote.api.get(&remote.path(&format!("/git/ref/heads/{}", encoded(branch).replace("%2F", "/")))).await?;
+        let commit: CommitId = serde_json::from_value(tip["object"]["sha"].clone()).map_err(anyhow::Error::from)?;
+        Ok(Ok((Target { commit, git_ref: None, base: branch.parse().ok(), suite }, Trust::Trusted)))
+    }
+}
+
+impl Cleared {
+    pub(crate) async fn apply(self, tx: &Tx) -> Result<Outcome> {
+        let Self { trigger, agent, vault, start } = self;
+        let Repository { id: repository_id, tenant_id, .. } = &vault.repository;
+        if !tenants::lock(tx, tenant_id).await?.is_active()
+            || repositories::get(&**tx, repository_id).await?.removed_ms.is_some()
+        {
+            return Ok(Outcome::Ignored("suspended"));
+        }
+        let mut last = None;
+        if let Some(task) = tasks::on_number(repository_id, trigger.number, &agent.name).one(&**tx).await? {
+            last = Some((task.kind, runs::lock(tx, &task.run_id).await?));
+        }
+        let Some((kind, target, trust)) = start else {
+            let Some((_, mut run)) = last else { return Ok(Outcome::Ignored("no_task")) };
+            match trigger.command() == Command::Cancel && !run.is_over() {
+                true => endings::cancel(tx, &System, &mut run, Ending::Cancelled).await?,
+                false => check_runs::publish_later(tx, &run).await?,
+            }
+            return Ok(Outcome::Applied);
+        };
+        if let Some((last_kind, mut run)) = last {
+            let is_same_review = last_kind == Kind::Review && run.commit_id == target.commit.as_str();
+            match (run.is_over(), &trigger.cause) {
+                (true, Cause::PullChanged) if is_same_review && run.cause == Some(Ending::Reported) => {
+                    return Ok(Outcome::Ignored("already_checked"));
+                }
+                (true, _) => {}
+                _ if last_kind == Kind::Review && !is_same_review => {
+                    endings::cancel(tx, &System, &mut run, Ending::Superseded).await?
+                }
+                _ => return Ok(Outcome::Ignored("already_running")),
+            }
+        }
+        let (quota, of_tenant) =
+            (settings::quota(&**tx, tenant_id).await?, || Entity::find().filter(Column::TenantId.eq(tenant_id)));
+        if of_tenant().filter(Column::CreatedMs.gt(tx.now - DAY_MS)).count(&**tx).await? as i64 >= quota.daily
+            || of_tenant().filter(Column::EndedMs.is_null()).count(&**tx).await? as i64 >= quota.concurrent
+        {
+            return Ok(Outcome::Ignored("quota_exceeded"));
+        }
+
+        let provenance = Provenance { origin: Origin::Task, trust, from_push: false, has_check_run: true };
+        let run = runs::create(tx, &System, &vault, target, provenance).await?;
+        let mut task = Task {
+            run_id: run.id.clone(),
+            tenant_id: tenant_id.clone(),
+            repository_id: repository_id.clone(),
+            agent: agent.name,
+            kind,
+            number: trigger.number,
+            is_pull: trigger.is_pull,
+            has_memory: agent.has_memory,
+            has_outside_input: !run.trusted || !trigger.is_by_insider,
+            sealed_request: None,
+            sealed_report: None,
+            status: None,
+            verdict: None,
+            pull_number: None,
+            check_run_url: None,
+            is_settled: false,
+            created_ms: tx.now,
+            started_ms: None,
+            ended_ms: None,
+        };
+        task.sealed_request = Some(vault.key.seal(&task.place("request"), &trigger.request));
+        tx.insert(task.into_active_model()).await?;
+        check_runs::add(tx, &run, CheckRun::of(&run)).await?;
+        endings::limit_waiting(tx, &run).await.map(|()| Outcome::Run(run.id))
+    }
+}
