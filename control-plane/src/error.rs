@@ -4,7 +4,7 @@ use checkpost_protocol::{ErrorCode, Problem};
 pub(crate) enum Error {
     /// The caller's to mend, and safe to tell them.
     #[error("{}", .0.detail)]
-    Refused(#[from] Problem),
+    Refused(Problem),
     /// A job must wait until this time. That costs it no try.
     #[error("this must wait for other work: try again")]
     NotBefore(i64),
@@ -19,6 +19,13 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 pub(crate) fn refuse(code: ErrorCode, detail: impl Into<String>) -> Error {
     Problem::new(code, detail).into()
+}
+
+/// Not as its source, or the cause would be printed twice.
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::Refused(problem)
+    }
 }
 
 impl From<sea_orm::DbErr> for Error {

@@ -144,8 +144,10 @@ fn a_question_a_retry_and_a_command_that_only_edits_and_commits() {
         shop.comment_on(7).contains("needs input\n\n```text\nWhich file, @everyone?\n```")
             && shop.branches().is_empty()
     );
-    let (failed, _) = shop.work(&shop.say(7, "@tidy retry"), "exit 3");
-    assert!(failed["attempts"].as_array().unwrap().len() == 1 && shop.comment_on(7).contains("exited with 3"));
+    shop.world.admin(&["agent", "add", "another"]);
+    let (failed, _) =
+        shop.work(&shop.say(7, "@tidy retry"), "grep -q 'Which file' \"$CHECKPOST_BRIEF\" || exit 3; exit 125");
+    assert!(failed["attempts"].as_array().unwrap().len() == 1 && shop.comment_on(7).contains("exited with 1"));
 
     let script = "grep -q 'retry: the new one' \"$CHECKPOST_BRIEF\"; echo 1 > new; git add new; git commit -qm 'Add new'; rm shop.py";
     shop.work(&shop.say(7, "@agent retry: the new one"), script);
@@ -281,4 +283,31 @@ fn a_hostile_agent_leaks_nothing_and_runs_nothing_outside_its_container() {
             && !everything.contains("dGhlLUtleS1vZi1hLW0wZGVs")
             && !world.scratch.path("escaped").exists()
     );
+}
+
+#[test]
+fn a_review_is_no_pass_under_a_broken_configuration_or_for_another_base() {
+    let Some(shop) = Shop::open(&["--review"]) else { return };
+    let (world, passing) = (&shop.world, writing(json!({"status": "success"})));
+    world.origin.git(&["branch", "dev"]);
+    world.origin.git(&["branch", "topic"]);
+    world.origin.write("checkpost.toml", "no_such_key = 1").commit();
+    let mut pull = world.github.pull_request(&world.origin, 1);
+    let mut review = |action, base: Option<&str>| {
+        pull.base_ref = base.map(String::from);
+        world.github.state().pulls.insert(1, pull.clone());
+        let mut event = world.github.pull_event(action, &pull);
+        (event["sender"], event["changes"]) = (json!({"id": 5, "login": "writer"}), json!({"base": {}}));
+        shop.work(&world.deliver("pull_request", event), &passing).0["decision"].take()
+    };
+    assert_eq!([review("opened", Some("dev")), review("edited", None)], ["pass", "error"]);
+    assert!(shop.comment_on(1).contains("checkpost.toml"));
+}
+
+#[test]
+fn reformatting_a_line_that_already_had_a_password_is_no_leak() {
+    let Some(shop) = Shop::open(&[]) else { return };
+    shop.world.origin.write("shop.py", "DB='postgres://app:devpassword1@localhost/db'\n").commit();
+    shop.work(&shop.label(7), "ruff format --no-cache");
+    assert_eq!(shop.branches().len(), 1);
 }

@@ -188,9 +188,8 @@ fn with_three_calls_in_ten_failing_a_hundred_runs_get_one_check_run_and_one_comm
             number: number % 25,
             head: format!("{:040x}", number + 1),
             base: "f".repeat(40),
-            merge: String::new(),
-            is_fork: false,
             updated_at,
+            ..Pull::default()
         };
         world.github.state().pulls.insert(pull.number, pull.clone());
         world.github.deliver("pull_request", world.github.pull_event("synchronize", &pull)).unwrap();

@@ -64,6 +64,8 @@ struct Payload {
     assignee: Value,
     #[serde(default)]
     comment: Value,
+    #[serde(default)]
+    changes: Value,
 }
 
 #[derive(Deserialize)]
@@ -90,7 +92,7 @@ type Found<T> = Result<std::result::Result<T, &'static str>>;
 impl Trigger {
     pub(crate) fn parse(event: &str, json: &[u8]) -> Option<Self> {
         matches!(event, "issues" | "issue_comment" | "pull_request").then_some(())?;
-        let Payload { action, issue, sender, label, assignee, comment } = serde_json::from_slice(json).ok()?;
+        let Payload { action, issue, sender, label, assignee, comment, changes } = serde_json::from_slice(json).ok()?;
         let comment = comment["body"].as_str();
         let cause = match (event, action.as_str()) {
             _ if sender["type"] == "Bot" => return None,
@@ -99,6 +101,9 @@ impl Trigger {
             ("pull_request", "opened" | "synchronize" | "reopened" | "ready_for_review")
                 if issue.draft != Some(true) =>
             {
+                Cause::PullChanged
+            }
+            ("pull_request", "edited") if changes["base"].is_object() && issue.draft != Some(true) => {
                 Cause::PullChanged
             }
             ("issue_comment", "created") => {
@@ -119,13 +124,20 @@ impl Trigger {
                 title: issue.title,
                 body: issue.body.unwrap_or_default(),
                 comment: comment.map(String::from),
+                previous_summary: None,
             },
         })
     }
 
-    /// The first, by name, that it is meant for.
+    /// The first, by name, that it is meant for. A comment about a task goes first to the agent that had the last one.
     pub(crate) async fn agent(&self, db: &impl ConnectionTrait, repository: &Repository) -> Result<Option<Agent>> {
-        let agents = settings::list(db, &repository.tenant_id).await?;
+        let mut agents = settings::list(db, &repository.tenant_id).await?;
+        if matches!(self.command(), Command::Retry | Command::Cancel | Command::Status) {
+            let there =
+                Entity::find().filter(Column::RepositoryId.eq(&repository.id)).filter(Column::Number.eq(self.number));
+            let last = there.order_by_desc(Column::RunId).one(db).await?;
+            agents.sort_by_key(|agent| last.as_ref().is_none_or(|task| task.agent != agent.name));
+        }
         if agents.iter().any(|agent| agent.has_login(&self.sender)) {
             return Ok(None);
         }
@@ -215,36 +227,46 @@ impl Trigger {
 
 impl Cleared {
     pub(crate) async fn apply(self, tx: &Tx) -> Result<Outcome> {
-        let Self { trigger, agent, vault, start } = self;
+        let Self { mut trigger, agent, vault, start } = self;
         let Repository { id: repository_id, tenant_id, .. } = &vault.repository;
         if !tenants::lock(tx, tenant_id).await?.is_active()
             || repositories::get(&**tx, repository_id).await?.removed_ms.is_some()
         {
             return Ok(Outcome::Ignored("suspended"));
         }
-        let mut last = None;
-        if let Some(task) = tasks::on_number(repository_id, trigger.number, &agent.name).one(&**tx).await? {
-            last = Some((task.kind, runs::lock(tx, &task.run_id).await?));
+        // A fix and a review do not wait for each other.
+        let mut lasts = Vec::new();
+        for kind in [Kind::Fix, Kind::Review].into_iter().filter(|kind| start.as_ref().is_none_or(|it| it.0 == *kind)) {
+            if let Some(task) = tasks::on_number(repository_id, trigger.number, &agent.name)
+                .filter(Column::Kind.eq(kind))
+                .one(&**tx)
+                .await?
+            {
+                lasts.push(runs::lock(tx, &task.run_id).await?);
+            }
         }
         let Some((kind, target, trust)) = start else {
-            let Some((_, mut run)) = last else { return Ok(Outcome::Ignored("no_task")) };
-            match trigger.command() == Command::Cancel && !run.is_over() {
-                true => endings::cancel(tx, &System, &mut run, Ending::Cancelled).await?,
-                false => check_runs::publish_later(tx, &run).await?,
+            for run in &mut lasts {
+                match trigger.command() == Command::Cancel && !run.is_over() {
+                    true => endings::cancel(tx, &System, run, Ending::Cancelled).await?,
+                    false => check_runs::publish_later(tx, run).await?,
+                }
             }
-            return Ok(Outcome::Applied);
+            return Ok(if lasts.is_empty() { Outcome::Ignored("no_task") } else { Outcome::Applied });
         };
-        if let Some((last_kind, mut run)) = last {
-            let is_same_review = last_kind == Kind::Review && run.commit_id == target.commit.as_str();
+        if let Some(mut run) = lasts.pop() {
+            let is_outdated = kind == Kind::Review && vault.target(&run)? != target;
             match (run.is_over(), &trigger.cause) {
-                (true, Cause::PullChanged) if is_same_review && run.cause == Some(Ending::Reported) => {
+                (true, Cause::PullChanged) if !is_outdated && run.cause == Some(Ending::Reported) => {
                     return Ok(Outcome::Ignored("already_checked"));
                 }
                 (true, _) => {}
-                _ if last_kind == Kind::Review && !is_same_review => {
-                    endings::cancel(tx, &System, &mut run, Ending::Superseded).await?
-                }
+                _ if is_outdated => endings::cancel(tx, &System, &mut run, Ending::Superseded).await?,
                 _ => return Ok(Outcome::Ignored("already_running")),
+            }
+            if trigger.command() == Command::Retry {
+                trigger.request.previous_summary =
+                    tasks::line(&**tx, &vault, &run).await?.and_then(|task| task.report).map(|it| it.summary);
             }
         }
         let (quota, of_tenant) =

@@ -21,6 +21,8 @@ pub struct Request {
     pub body: String,
     /// The comment that started the task, if one did.
     pub comment: Option<String>,
+    /// On a retry, what the agent said last time, such as its question.
+    pub previous_summary: Option<Message>,
 }
 
 impl fmt::Debug for Request {

@@ -3,6 +3,7 @@
 //! Once the agent has run, no git of the host's opens its `.git`. Its objects are copied as plain files and fetched
 //! from there with every check on, and its commits are then made anew.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
@@ -179,10 +180,28 @@ impl Changes<'_> {
         Ok((last_tree != first_tree).then_some(tip))
     }
 
-    /// In any commit's paths or added lines, also one that a later commit removes.
+    /// In any commit's paths or added lines, also one that a later commit removes. A line that was only moved or
+    /// reformatted tells nothing new.
     pub(super) async fn holds_a_secret(&self, tip: &str, redactor: &Redactor) -> anyhow::Result<bool> {
+        let mut removed = HashSet::new();
+        for line in self.diff_lines(&["diff", self.start, tip]).await? {
+            removed.extend(line?.strip_prefix(b"-").map(without_layout));
+        }
+        let mut search = redactor.writer(io::sink());
+        for line in self.diff_lines(&["log", "--format=", &format!("{}..{tip}", self.start)]).await? {
+            let mut line = line?;
+            // Without its zero bytes, UTF-16 shows its secrets too.
+            line.retain(|byte| *byte != 0);
+            line.push(b'\n');
+            let added = line.strip_prefix(b"+").filter(|added| !removed.contains(&without_layout(added)));
+            search.write_all(added.or(line.strip_prefix(b"diff --git")).unwrap_or_default())?;
+        }
+        Ok(search.found_secret()?)
+    }
+
+    async fn diff_lines(&self, command: &[&str]) -> anyhow::Result<io::Split<BufReader<File>>> {
         let path = self.workspace.hidden("diff");
-        let (output, range) = (format!("--output={}", path.display()), format!("{}..{tip}", self.start));
+        let output = format!("--output={}", path.display());
         let plain = [
             "--patch",
             "--text",
@@ -191,19 +210,16 @@ impl Changes<'_> {
             "--no-ext-diff",
             "--no-textconv",
             "--no-renames",
-            "--format=",
+            &output,
+            "--",
         ];
-        Git::at(self.clean).run(&[&["log", &output, &range], &plain[..], &["--"]].concat()).await?;
+        Git::at(self.clean).run(&[command, &plain].concat()).await?;
         let file = File::open(&path).context("git wrote no diff")?;
         ensure!(file.metadata()?.len() <= DIFF_BYTES, "the diff is larger than 256 MiB");
-        let mut search = redactor.writer(io::sink());
-        for line in BufReader::new(file).split(b'\n') {
-            let mut line = line?;
-            // Without its zero bytes, UTF-16 shows its secrets too.
-            line.retain(|byte| *byte != 0);
-            line.push(b'\n');
-            search.write_all(line.strip_prefix(b"+").or(line.strip_prefix(b"diff --git")).unwrap_or_default())?;
-        }
-        Ok(search.found_secret()?)
+        Ok(BufReader::new(file).split(b'\n'))
     }
+}
+
+fn without_layout(line: &[u8]) -> Vec<u8> {
+    line.iter().copied().filter(|byte| !byte.is_ascii_whitespace() && !b"'\"".contains(byte)).collect()
 }

@@ -24,7 +24,9 @@ pub(super) async fn run(
     folder: &Path,
     cancelled: &CancellationToken,
 ) -> io::Result<Option<String>> {
-    let mut group = cell.start(&agent.command, folder)?;
+    // So that the agent's own code cannot pass for the engine's.
+    let script = format!("trap '[ $? != {ENGINE_FAILED} ] || exit 1' EXIT\n{}", agent.command);
+    let mut group = cell.start(&script, folder)?;
     let (stdout, stderr) = group.take_output();
     let _draining = (discard(stdout), discard(stderr));
     let ended = cancelled.run_until_cancelled(tokio::time::timeout(agent.timeout, group.wait())).await;

@@ -16,7 +16,7 @@ use super::documents::ReviewFinding;
 use super::memory::{self, Entries};
 use super::{Agent, Agents, Brief, Envelope, process};
 use crate::checks::{Comparison, Project};
-use crate::config::{self, Config};
+use crate::config::{self, Config, Mistake};
 use crate::daemon::job::GivenUp;
 use crate::daemon::source;
 use crate::isolation::{Workspace, create_private};
@@ -70,7 +70,8 @@ impl Attempt<'_> {
     async fn run(&self, cancelled: &CancellationToken) -> anyhow::Result<RunResult> {
         let (start, lease) = (Instant::now(), &self.held.lease);
         self.held.enter(Stage::PreparingSource);
-        let (project, judge, secrets) = cancelled.run_until_cancelled(self.prepare()).await.context("stopped")??;
+        let (project, judge, secrets, mistake) =
+            cancelled.run_until_cancelled(self.prepare()).await.context("stopped")??;
         let memory_folder = self.workspace.temporary().join("memory");
         let lent = self
             .task
@@ -80,7 +81,10 @@ impl Attempt<'_> {
             .transpose()?;
 
         self.held.enter(Stage::Running);
-        let failure = self.run_agent(lent.is_some().then_some(&memory_folder), cancelled).await?;
+        let failure = match mistake {
+            Some(mistake) => Some(format!("it was not started, because of the base branch's {mistake}")),
+            None => self.run_agent(lent.is_some().then_some(&memory_folder), cancelled).await?,
+        };
         let redactor = secrets.redactor();
         let (work, error) = match failure.map_or(Ok(()), Err) {
             Ok(()) => self.collect(lent.as_ref(), &memory_folder, &redactor).await,
@@ -120,13 +124,15 @@ impl Attempt<'_> {
             if let Err(error) = self.agents.memory.keep(&lease.repository_id, &memory_changes, &redactor) {
                 tracing::error!("run {}: its memory could not be kept: {error}", lease.run_id);
             }
+        } else {
+            report.status = Status::Failure;
         }
         let findings = if self.task.kind == Kind::Review { &envelope.findings[..] } else { &[] };
         self.conclude(&project, &judge, findings, report.status, start)
     }
 
-    /// The gate and the further secrets are the base branch's.
-    async fn prepare(&self) -> anyhow::Result<(Project, Judge, Secrets)> {
+    /// The gate and the further secrets are the base branch's. The last is the mistake in its file, if it has one.
+    async fn prepare(&self) -> anyhow::Result<(Project, Judge, Secrets, Option<String>)> {
         let lease = &self.held.lease;
         let access: GitAccess = self.held.call(routes::GIT_ACCESS, &GitAccessRequest { may_push: false }).await?;
         create_private(&self.clean)?;
@@ -135,6 +141,7 @@ impl Attempt<'_> {
         let config = source::base_config(lease, &self.clean)
             .await?
             .map(|bytes| Config::decode(Path::new(config::FILE_NAME), &bytes));
+        let mistake = config.as_ref().and_then(|config| config.as_ref().err()).map(Mistake::summary);
         let config = config.and_then(Result::ok).unwrap_or_default();
         let mut secrets = config.secrets();
         for (name, value) in self.agents.all.iter().flat_map(|agent| &agent.secrets) {
@@ -143,7 +150,7 @@ impl Attempt<'_> {
         let mut project = Project::open(&self.clean, config, &[]).await?;
         let base = lease.target.base.as_ref().filter(|_| self.task.kind == Kind::Review).map(ToString::to_string);
         let judge = project.judge(&secrets, Comparison { base, ..Comparison::default() }).await;
-        Ok((project, judge, secrets))
+        Ok((project, judge, secrets, mistake))
     }
 
     async fn run_agent(
@@ -181,8 +188,11 @@ impl Attempt<'_> {
             (None, Kind::Review) => return Err("a review must write an envelope".into()),
         };
         let mut memory_changes = Vec::new();
-        if let Some(lent) = lent {
-            let left = memory::read(&temporary, memory_folder).map_err(|why| why.to_string())?;
+        let unkept =
+            |why: anyhow::Error| tracing::warn!("run {}: its notes are not kept: {why}", self.held.lease.run_id);
+        if let Some((lent, left)) =
+            lent.and_then(|lent| Some((lent, memory::read(&temporary, memory_folder).map_err(unkept).ok()?)))
+        {
             memory_changes.extend(
                 left.iter()
                     .filter(|(key, bytes)| lent.get(*key) != Some(bytes))

@@ -11,6 +11,8 @@ pub(crate) struct Pull {
     pub(crate) number: u64,
     pub(crate) head: String,
     pub(crate) base: String,
+    /// The default is `main`.
+    pub(crate) base_ref: Option<String>,
     pub(crate) merge: String,
     pub(crate) is_fork: bool,
     pub(crate) updated_at: String,
@@ -22,7 +24,7 @@ impl Pull {
         json!({
             "number": self.number, "title": "A change", "state": "open", "author_association": "MEMBER", "updated_at": self.updated_at,
             "head": {"sha": self.head, "ref": "topic", "repo": {"id": head_id, "full_name": head_repository}},
-            "base": {"sha": self.base, "ref": "main", "repo": {"id": REPOSITORY_ID, "full_name": REPOSITORY}},
+            "base": {"sha": self.base, "ref": self.base_ref.as_deref().unwrap_or("main"), "repo": {"id": REPOSITORY_ID, "full_name": REPOSITORY}},
         })
     }
 }
@@ -35,7 +37,7 @@ impl FakeGitHub {
         let merge = origin.git(&["commit-tree", &tree, "-p", &base, "-p", &head, "-m", "Merge"]);
         origin.git(&["update-ref", &format!("refs/pull/{number}/head"), &head]);
         origin.git(&["update-ref", &format!("refs/pull/{number}/merge"), &merge]);
-        let pull = Pull { number, head, base, merge, is_fork: false, updated_at: self.state().now() };
+        let pull = Pull { number, head, base, base_ref: None, merge, is_fork: false, updated_at: self.state().now() };
         self.state().pulls.insert(number, pull.clone());
         pull
     }
