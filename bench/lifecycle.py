@@ -180,15 +180,15 @@ def large_artifact(deployment: Deployment) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory(dir=ROOT / "target") as scratch:
         (Path(scratch) / "code").mkdir()
-        served = Deployment(Path(scratch))
-        try:
-            set_up(served)
-            print(f"| On {'PostgreSQL' if POSTGRES else 'SQLite'} | |\n|---|---|")
-            erasure(served)
-            enroll(served)
-            large_artifact(served)
-        finally:
-            served.stop()
+        print(f"| On {'PostgreSQL' if POSTGRES else 'SQLite'} | |\n|---|---|")
+        # Each has a server of its own, so that it has its own peak of memory.
+        for prepare, measure in [(set_up, erasure), (enroll, large_artifact)]:
+            served = Deployment(Path(scratch))
+            try:
+                prepare(served)
+                measure(served)
+            finally:
+                served.stop()
 
 
 if __name__ == "__main__":
