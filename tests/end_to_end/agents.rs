@@ -311,3 +311,12 @@ fn reformatting_a_line_that_already_had_a_password_is_no_leak() {
     shop.work(&shop.label(7), "ruff format --no-cache");
     assert_eq!(shop.branches().len(), 1);
 }
+
+#[test]
+fn a_task_whose_base_cannot_be_fetched_does_not_run_without_its_configuration() {
+    let Some(shop) = Shop::open(&[]) else { return };
+    let id = shop.label(7).split_off(4);
+    shop.world.origin.git(&["branch", "--move", "main", "renamed"]);
+    run(&mut shop.daemon("touch made")).exits(0).says("given back");
+    assert!(shop.world.show(&id)["state"] == "queued" && shop.branches().is_empty());
+}

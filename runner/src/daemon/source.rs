@@ -52,7 +52,7 @@ pub(crate) async fn fetch(git: &Git, origin: &str, lease: &Lease, trust: Trust) 
         let refspec = format!("+{}:{}", base.full(), tracking_ref(base));
         let fetched = git.run(&[&fetch[..], &[&depth, "origin", &refspec]].concat()).await;
         // A trusted run can do without, and its result then says so.
-        if lease.trust == Trust::Untrusted {
+        if trust == Trust::Untrusted {
             fetched?;
         }
     }
