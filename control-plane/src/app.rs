@@ -1,5 +1,4 @@
-use std::fs::{DirBuilder, File};
-use std::io::Write;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -7,10 +6,12 @@ use anyhow::{Context, ensure};
 use crate::clock::Clock;
 use crate::error::Result;
 use crate::objects::{self, Objects};
+use crate::private_files::create_private_folder;
 use crate::sealing::KeyStore;
 use crate::store::{self, Location, Store, Tx};
 use crate::tenants;
 
+const DATABASE_FILE: &str = "checkpost.db";
 const DATABASE_URL: &str = "CHECKPOST_DATABASE_URL";
 const KEY_DATABASE_URL: &str = "CHECKPOST_KEY_DATABASE_URL";
 
@@ -33,6 +34,19 @@ pub struct StoreOptions {
 }
 
 impl StoreOptions {
+    /// Of the data, and of the keys.
+    pub(crate) fn locations(&self) -> anyhow::Result<(Location, Location)> {
+        let data = location(self.database_url.as_deref(), DATABASE_URL, &self.folder()?.join(DATABASE_FILE))?;
+        let keys = location(self.key_database_url.as_deref(), KEY_DATABASE_URL, &self.folder()?.join("keys/keys.db"))?;
+        ensure!(data != keys, "the keys need a database of their own, so that the data's backups do not hold them");
+        Ok((data, keys))
+    }
+
+    /// False if opening it would make a new SQLite file.
+    pub(crate) fn exists(&self) -> anyhow::Result<bool> {
+        Ok(self.database_url.as_ref().is_some_and(|url| !url.is_empty()) || self.folder()?.join(DATABASE_FILE).exists())
+    }
+
     pub fn folder(&self) -> anyhow::Result<PathBuf> {
         let default = || dirs::data_local_dir().map(|data| data.join("checkpost-server"));
         self.data_dir.clone().or_else(default).context("there is no home folder: give --data-dir")
@@ -51,9 +65,7 @@ impl App {
     /// Creates and migrates the store as needed.
     pub(crate) async fn open(options: &StoreOptions, clock: Clock) -> anyhow::Result<Self> {
         let folder = options.folder()?;
-        let data = location(options.database_url.as_deref(), DATABASE_URL, &folder.join("checkpost.db"))?;
-        let keys = location(options.key_database_url.as_deref(), KEY_DATABASE_URL, &folder.join("keys/keys.db"))?;
-        ensure!(data != keys, "the keys need a database of their own, so that the data's backups do not hold them");
+        let (data, keys) = options.locations()?;
         // SQLite cannot be switched to its write-ahead log by two processes at once.
         let lock = folder.exists().then(|| File::create(folder.join("start.lock"))).transpose()?;
         let _lock = tokio::task::spawn_blocking(|| lock.map(|lock| lock.lock().map(|()| lock)).transpose()).await??;
@@ -82,24 +94,4 @@ fn location(url: Option<&str>, variable: &str, file: &Path) -> anyhow::Result<Lo
     let is_argument = std::env::args_os().any(|argument| argument.to_string_lossy().ends_with(text));
     ensure!(!(has_password && is_argument), "other users can read a command's arguments: put this URL in {variable}");
     Ok(Location::Postgres(text.to_owned()))
-}
-
-pub(crate) fn write_private(path: &Path, secret: &str) -> std::io::Result<()> {
-    let mut options = std::fs::OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let mut file = options.write(true).create(true).truncate(true).open(path)?;
-    #[cfg(unix)]
-    if file.metadata()?.is_file() {
-        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
-    }
-    writeln!(file, "{secret}")?;
-    if file.metadata()?.is_file() { file.sync_all() } else { Ok(()) }
-}
-
-pub(crate) fn create_private_folder(folder: &Path) -> anyhow::Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder).with_context(|| format!("cannot create {}", folder.display()))
 }

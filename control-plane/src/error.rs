@@ -15,6 +15,20 @@ pub(crate) enum Error {
     Internal(#[from] anyhow::Error),
 }
 
+impl Error {
+    /// A refusal's detail and GitHub's message can name a tenant's repositories and branches, so they are left out.
+    pub(crate) fn for_log(&self) -> String {
+        match self {
+            Self::Refused(problem) => problem.code.as_str().into(),
+            Self::GitHub(checkpost_github::GitHubError::Refused { status, .. }) => {
+                format!("GitHub refused with HTTP {status}")
+            }
+            Self::Internal(error) => checkpost_redact::Redactor::without_secrets().mask(&format!("{error:#}")).into(),
+            Self::GitHub(_) | Self::NotBefore(_) => self.to_string(),
+        }
+    }
+}
+
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 pub(crate) fn refuse(code: ErrorCode, detail: impl Into<String>) -> Error {

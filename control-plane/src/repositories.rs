@@ -1,7 +1,11 @@
-use checkpost_protocol::{ErrorCode, GitRef, GitUrl, RepositoryName};
-use sea_orm::*;
+use std::collections::BTreeSet;
 
-use crate::access::{self, Action, Principal};
+use checkpost_protocol::{ErrorCode, GitRef, GitUrl, RepositoryName};
+use schemars::JsonSchema;
+use sea_orm::*;
+use serde::Serialize;
+
+use crate::access::{self, Action, Principal, Subject};
 use crate::app::App;
 use crate::audit::{self, Event};
 use crate::error::{Error, Result, refuse};
@@ -26,6 +30,38 @@ table!(repository = "repositories" {
 });
 pub(crate) use repository::Model as Repository;
 use repository::{Column, Entity};
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct RepositoryLine {
+    pub(crate) id: String,
+    pub(crate) name: String,
+    git_url: Option<String>,
+    pub(crate) default_branch: String,
+    github_id: Option<i64>,
+    github_owner_id: Option<i64>,
+    pub(crate) public: bool,
+    routing: Option<crate::github::Routing>,
+    pub(crate) removed: bool,
+}
+
+impl Repository {
+    pub(crate) fn line(&self) -> RepositoryLine {
+        let Self { id, name, git_url, default_branch, github_id, github_owner_id, is_public, routing, .. } =
+            self.clone();
+        let removed = self.removed_ms.is_some();
+        RepositoryLine {
+            id,
+            name,
+            git_url,
+            default_branch,
+            github_id,
+            github_owner_id,
+            public: is_public,
+            routing,
+            removed,
+        }
+    }
+}
 
 /// GitHub's numbers for a repository and for its owner. Unlike their names, they are never given to another.
 #[derive(Clone, Copy)]
@@ -108,11 +144,12 @@ pub(crate) async fn named(
     db: &impl ConnectionTrait,
     who: &Principal,
     action: Action,
-    tenant_id: &str,
+    tenant: &Tenant,
     name: &RepositoryName,
 ) -> Result<Repository> {
-    let repository = by_name(db, tenant_id, name).await?.ok_or_else(|| unknown(name))?;
-    access::authorize(who, action, tenant_id, &repository.id).map_err(|denial| denial.into_error(unknown(name)))?;
+    let repository = by_name(db, &tenant.id, name).await?.ok_or_else(|| unknown(name))?;
+    access::authorize(who, action, Subject::of(tenant, Some(&repository)))
+        .map_err(|denial| denial.into_error(unknown(name)))?;
     Ok(repository)
 }
 
@@ -137,6 +174,14 @@ pub(crate) async fn on_github(db: &impl ConnectionTrait, ids: GitHubIds) -> Resu
 
 pub(crate) async fn get(db: &impl ConnectionTrait, id: &str) -> Result<Repository> {
     Ok(Entity::find_by_id(id).one(db).await?.ok_or(DbErr::RecordNotFound(id.into()))?)
+}
+
+pub(crate) async fn with_ids(db: &impl ConnectionTrait, ids: BTreeSet<&String>) -> Result<Vec<Repository>> {
+    let mut found = Vec::new();
+    for some in Vec::from_iter(ids).chunks(1000) {
+        found.extend(Entity::find().filter(Column::Id.is_in(some.iter().copied())).all(db).await?);
+    }
+    Ok(found)
 }
 
 pub(crate) async fn save(tx: &Tx, repository: &Repository) -> Result<()> {

@@ -1,6 +1,7 @@
 //! A running server: the listener, and the workers beside it.
 
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,8 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::access::credentials;
+use crate::access::credentials::{self, Grant};
+use crate::access::{Permission, Principal};
 use crate::app::{App, StoreOptions};
 use crate::clock::Clock;
 use crate::error::Result;
@@ -41,8 +43,14 @@ pub struct ServeOptions {
     #[arg(long, env = "CHECKPOST_LEASE_SECONDS", default_value_t = 60, value_name = "SECONDS")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     pub lease_seconds: u64,
+    /// How many requests to the API and the pages each tenant may make in a minute, on each replica
+    #[arg(long, env = "CHECKPOST_RATE_LIMIT", default_value = "3000", value_name = "N")]
+    pub(crate) rate_limit: NonZeroU32,
+    /// For development: whoever reaches the loopback address needs no token or sign-in, and may do anything
+    #[arg(long)]
+    pub(crate) open: bool,
     #[command(flatten)]
-    github: GitHubOptions,
+    pub(crate) github: GitHubOptions,
 }
 
 pub struct Server {
@@ -65,6 +73,10 @@ impl Server {
             wanted.ip().is_loopback() || options.public_url.is_some(),
             "{wanted} is not a loopback address: give --public-url, the https:// URL of the proxy in front of it"
         );
+        ensure!(
+            !options.open || (wanted.ip().is_loopback() && options.public_url.is_none()),
+            "--open is only for a loopback address with no --public-url: make a token or a sign-in link instead"
+        );
         let app = Arc::new(App::open(store, clock).await?);
         let github = GitHub::new(&options.github, &store.folder()?)?;
         let listener = TcpListener::bind(wanted)
@@ -80,14 +92,18 @@ impl Server {
         github.start(&tx).await?;
         tx.commit().await?;
 
-        let service = Arc::new(Service::new(app, public_url, lease, github));
+        let service = Arc::new(Service::new(app, public_url, options, github));
         let server = Self { service: Arc::clone(&service), address, tasks: TaskTracker::new() };
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         let stopping = service.stopping.clone().cancelled_owned();
         server.tasks.spawn(axum::serve(listener, http::router(service)).with_graceful_shutdown(stopping).into_future());
         server.every(QUEUE_POLL, |service| async move { service.wakeups.poll(&service.app).await });
         server.every(Duration::ZERO, |service| async move { jobs::workers::start_due_and_wait(&service).await });
-        server.every(SWEEP_INTERVAL, |service| async move { sweep::sweep_and_log(&service.app).await });
+        server.every(SWEEP_INTERVAL, |service| async move {
+            service.limits.forget_idle();
+            sweep::sweep_and_log(&service).await
+        });
+        tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), is_open = options.open, "serving");
         Ok(server)
     }
 
@@ -100,8 +116,9 @@ impl Server {
         let (service, stopping): (_, CancellationToken) = (Arc::clone(&self.service), self.service.stopping.clone());
         self.tasks.spawn(stopping.run_until_cancelled_owned(async move {
             loop {
-                let outcome =
-                    work(Arc::clone(&service)).await.inspect_err(|error| tracing::error!("a worker failed: {error:#}"));
+                let outcome = work(Arc::clone(&service))
+                    .await
+                    .inspect_err(|error| tracing::error!(error = error.for_log(), "a worker failed"));
                 tokio::time::sleep(outcome.map_or(interval.max(PAUSE_AFTER_FAILURE), |()| interval)).await;
             }
         }));
@@ -125,12 +142,13 @@ impl Server {
     /// Does now what the workers would do next.
     pub async fn catch_up(&self) -> anyhow::Result<()> {
         jobs::workers::run_until_idle(&self.service).await?;
-        sweep::sweep_and_log(&self.service.app).await?;
+        sweep::sweep_and_log(&self.service).await?;
         Ok(jobs::workers::run_until_idle(&self.service).await?)
     }
 
     /// Lets the requests that are under way finish.
     pub async fn stop(self) {
+        tracing::info!("stopping");
         self.service.stopping.cancel();
         self.tasks.close();
         let _ = tokio::time::timeout(SHUTDOWN_GRACE, self.tasks.wait()).await;
@@ -162,17 +180,20 @@ impl Server {
         }
         let name = &format!("quickstart-{}", checkpost_protocol::random_hex::<3>()).parse()?;
         let invitation = Invitation { name, labels: &[], repositories: &[], writes_baselines: true };
-        let issued = enrollment::invite(&tx, &tenants::named(&*tx, tenants::LOCAL).await?.id, invitation).await?;
+        let issued =
+            enrollment::invite(&tx, &Principal::Operator, &tenants::named(&*tx, tenants::LOCAL).await?.id, invitation)
+                .await?;
         tx.commit().await?;
         Ok(Some(issued.secret))
     }
 
-    /// For `quickstart`: a link that opens one of the local tenant's runs.
+    /// For `quickstart`: a link that signs the local tenant's admin in, and opens a run.
     pub async fn local_sign_in_link(&self, run_id: &str) -> anyhow::Result<String> {
         let app = &self.service.app;
         let tx = app.write().await?;
-        let path = credentials::create_sign_in_link(&tx, &tenants::named(&*tx, tenants::LOCAL).await?.id, Some(run_id))
-            .await?;
+        let tenant_id = Some(tenants::named(&*tx, tenants::LOCAL).await?.id);
+        let grant = Grant { tenant_id, permission: Permission::Admin, ..Grant::default() };
+        let path = credentials::create_sign_in_link(&tx, grant, Some(run_id)).await?;
         tx.commit().await?;
         Ok(public_url(app).await?.join(&path))
     }

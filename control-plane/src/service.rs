@@ -7,9 +7,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
 use crate::github::GitHub;
-use crate::http::api_audit::Refusals;
+use crate::http::limits::Limits;
+use crate::http::trail::Recorded;
 use crate::jobs::workers::Workers;
+use crate::metrics::Metrics;
 use crate::runs::wakeups::Wakeups;
+use crate::server::ServeOptions;
 
 /// A result can take several hundred megabytes while it is parsed.
 const RESULTS_AT_ONCE: usize = 4;
@@ -22,16 +25,39 @@ pub(crate) struct Service {
     pub(crate) github: GitHub,
     pub(crate) wakeups: Wakeups,
     pub(crate) workers: Workers,
-    pub(crate) refusals: Refusals,
+    pub(crate) recorded: Recorded,
+    pub(crate) limits: Limits,
+    pub(crate) metrics: Metrics,
+    /// It listens on a loopback address, and has no other URL.
+    pub(crate) is_loopback_only: bool,
+    /// Whoever reaches it on its loopback address is its operator.
+    pub(crate) is_open: bool,
     pub(crate) stopping: CancellationToken,
     pub(crate) result_slots: Arc<Semaphore>,
 }
 
 impl Service {
-    pub(crate) fn new(app: Arc<App>, public_url: ServerUrl, lease: Duration, github: GitHub) -> Self {
-        let (wakeups, workers, refusals, stopping) = Default::default();
+    pub(crate) fn new(app: Arc<App>, public_url: ServerUrl, options: &ServeOptions, github: GitHub) -> Self {
+        let (lease, limits, is_open) =
+            (Duration::from_secs(options.lease_seconds), Limits::new(options.rate_limit), options.open);
+        let (wakeups, workers, recorded, metrics, stopping) = Default::default();
+        let is_loopback_only = options.public_url.is_none();
         let result_slots = Arc::new(Semaphore::new(RESULTS_AT_ONCE));
-        Self { app, public_url, lease, github, wakeups, workers, refusals, stopping, result_slots }
+        Self {
+            app,
+            public_url,
+            lease,
+            github,
+            wakeups,
+            workers,
+            recorded,
+            limits,
+            metrics,
+            is_loopback_only,
+            is_open,
+            stopping,
+            result_slots,
+        }
     }
 
     pub(crate) fn run_url(&self, run_id: &str) -> String {

@@ -1,11 +1,15 @@
 //! Whom data belongs to.
 
 use checkpost_protocol::{ErrorCode, Label};
+use schemars::JsonSchema;
+use sea_orm::sea_query::Expr;
 use sea_orm::*;
+use serde::Serialize;
 
 use crate::access::Principal;
 use crate::app::App;
 use crate::audit::{self, Event};
+use crate::clock::timestamp;
 use crate::error::{Result, refuse};
 use crate::github::Routing;
 use crate::store::{Tx, table};
@@ -30,7 +34,36 @@ table!(tenant = "tenants" {
 });
 pub(crate) use tenant::Model as Tenant;
 
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Tenant")]
+pub(crate) struct TenantLine {
+    pub(crate) id: String,
+    pub(crate) name: String,
+    /// `active`, `suspended` or `erased`.
+    pub(crate) state: &'static str,
+    routing: Routing,
+    pub(crate) plan: Option<String>,
+    github_id: Option<i64>,
+    created_at: String,
+}
+
 impl Tenant {
+    pub(crate) fn line(&self) -> TenantLine {
+        let state = match self.erased_ms {
+            Some(_) => "erased",
+            None if self.is_active() => "active",
+            None => "suspended",
+        };
+        let Self { id, name, routing, plan, github_id, created_ms, .. } = self.clone();
+        TenantLine { id, name, state, routing, plan, github_id, created_at: timestamp(created_ms) }
+    }
+
+    /// Its rows. The local tenant stands for the deployment, so those of no tenant are listed with it.
+    pub(crate) fn rows_with_deployments(&self) -> Expr {
+        let own = Expr::col("tenant_id").eq(&self.id);
+        if self.name == LOCAL { own.or(Expr::col("tenant_id").is_null()) } else { own }
+    }
+
     pub(crate) fn is_active(&self) -> bool {
         !self.is_suspended && self.closed_ms.is_none()
     }
@@ -112,6 +145,18 @@ pub(crate) async fn save(tx: &Tx, tenant: &Tenant) -> Result<()> {
 pub(crate) async fn named(db: &impl ConnectionTrait, name: &str) -> Result<Tenant> {
     let found = tenant::Entity::find().filter(tenant::Column::Name.eq(name)).one(db).await?;
     found.ok_or_else(|| refuse(ErrorCode::NotFound, format!("there is no tenant {name}: `tenant add` makes one")))
+}
+
+/// Whose audit log takes an event.
+pub(crate) async fn or_local(db: &impl ConnectionTrait, id: Option<&str>) -> Result<String> {
+    Ok(match id {
+        Some(id) => id.into(),
+        None => named(db, LOCAL).await?.id,
+    })
+}
+
+pub(crate) async fn with_ids(db: &impl ConnectionTrait, ids: impl Iterator<Item = &String>) -> Result<Vec<Tenant>> {
+    Ok(tenant::Entity::find().filter(tenant::Column::Id.is_in(ids)).all(db).await?)
 }
 
 pub(crate) async fn get(db: &impl ConnectionTrait, id: &str) -> Result<Tenant> {

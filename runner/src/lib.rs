@@ -9,10 +9,12 @@ mod config;
 mod daemon;
 mod git;
 mod isolation;
+mod logging;
 mod output;
 mod process;
 mod server;
 mod signals;
 
-pub use commands::{LocalRunner, exit_code, main, start_logging};
+pub use commands::{LocalRunner, exit_code, main, print_completions};
+pub use logging::{LogFormat, LogOptions};
 pub use signals::Signals;

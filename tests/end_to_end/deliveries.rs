@@ -125,7 +125,7 @@ fn setup_makes_an_app_with_the_least_permissions_that_a_restarted_server_uses() 
     let (page, (own_url, state)) =
         (world.send(world.http.get(&url)).text.replace("&quot;", "\""), url.rsplit_once('/').unwrap());
     assert!(page.contains(&format!("{}/organizations/acme/settings/apps/new?state={state}", world.github.url)));
-    let permissions = json!({"actions": "write", "checks": "write", "contents": "read", "merge_queues": "read", "metadata": "read", "pull_requests": "write"});
+    let permissions = json!({"actions": "write", "checks": "write", "contents": "read", "merge_queues": "read", "members": "read", "metadata": "read", "pull_requests": "write"});
     let manifest: Value =
         serde_json::from_str(page.split_once("value=\"").unwrap().1.split_once("\">").unwrap().0).unwrap();
     assert_eq!(

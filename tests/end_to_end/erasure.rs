@@ -44,10 +44,15 @@ fn fill(world: &World, owner: &str, number: i64) {
     let report = json!({"status": "success", "summary": content, "has_commits": false, "memory_read": [content], "memory_written": []});
     runner.under(&lease, "envelope", &report).ok();
     runner.under(&lease, "result", &passing_result()).ok();
-    let token = admin(&["token", "create", "--write"]);
-    let revocation =
-        world.http.post(format!("{}/api/v1/memory/revoke", world.url)).bearer_auth(token["token"].as_str().unwrap());
-    world.send(revocation.json(&json!({"repository": name, "prefix": content}))).ok();
+    let writer = world.token(&["--write", "--tenant", owner]);
+    writer.post("/api/v1/memory/revoke", json!({"repository": name, "prefix": content})).ok();
+    let checked = writer.get("/api/v1/runs").ok()["items"][1]["id"].take();
+    writer
+        .post(
+            &format!("/api/v1/runs/{}/dismissals", checked.as_str().unwrap()),
+            json!({"fingerprint": format!("{:032}", 1), "reason": content}),
+        )
+        .ok();
     world.sql("UPDATE memory_copies SET seen_ms = 0").unwrap();
     world.advance(0);
     admin(&["run", "create", &name, "--commit", &"3".repeat(40), "--label", owner]);

@@ -63,24 +63,26 @@ fn in_a_thousand_races_with_a_deletion_nothing_held_is_lost() {
     let world = World::with_clock();
     let (runner, lease, _) = leased(&world);
     runner.attach(&lease, "a", b"first", Value::Null);
-    let (mut holding_takes, mut kept) = (Duration::ZERO, 0);
+    let (admin, mut replacing_takes, mut kept) = (world.token(&["--admin"]), Duration::ZERO, 0);
     for race in 0..1000_u32 {
         let old = &world.rows("SELECT id, locator FROM artifacts WHERE NOT is_replaced")[0];
         let part = world.scratch.path(&format!("data/objects/{}/0", text(old, "locator")));
         let was_there = std::thread::scope(|scope| {
-            // The replacement lands anywhere from well before the hold to just after it.
-            let (runner, lease, lead) = (&runner, &lease, holding_takes * (race % 25) / 25);
-            scope.spawn(move || {
-                std::thread::sleep(lead.saturating_sub(holding_takes / 2));
-                runner.under(lease, "heartbeat", &json!({"stage": "running"})).ok();
-                runner.attach(lease, "a", race.to_string().as_bytes(), Value::Null);
+            // The hold lands anywhere from the replacement's start to well after its end.
+            let (admin, part, lead) = (&admin, &part, replacing_takes * (race % 25) / 16);
+            let holding = scope.spawn(move || {
+                std::thread::sleep(lead);
+                admin.post("/api/v1/holds", json!({"reason": "a dispute"})).ok();
+                part.exists()
             });
-            std::thread::sleep((holding_takes / 2).saturating_sub(lead) * 2);
             let start = Instant::now();
-            hold(&world, &[]);
-            holding_takes = start.elapsed();
-            part.exists()
+            runner.attach(&lease, "a", race.to_string().as_bytes(), Value::Null);
+            replacing_takes = start.elapsed();
+            holding.join().unwrap()
         });
+        if race % 10 == 0 {
+            runner.under(&lease, "heartbeat", &json!({"stage": "running"})).ok();
+        }
         world.advance(0);
         let has_row = world.count(&format!("artifacts WHERE id = '{}'", text(old, "id"))) == 1;
         assert_eq!((part.exists(), has_row), (was_there, was_there), "race {race}");

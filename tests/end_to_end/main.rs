@@ -5,11 +5,12 @@
 
 #![cfg(unix)]
 
-mod access;
 mod action;
 mod agents;
+mod api;
 mod artifacts;
 mod audit;
+mod backups;
 mod baselines;
 mod check_runs;
 mod comments;
@@ -17,7 +18,9 @@ mod configuration;
 mod containers;
 mod crashes;
 mod daemon;
+mod dashboard;
 mod deliveries;
+mod dismissals;
 mod dispatches;
 mod docs;
 mod erasure;
@@ -30,13 +33,16 @@ mod memory;
 mod network;
 mod offboarding;
 mod oidc;
+mod operation;
 mod outputs;
 mod privacy;
 mod recipes;
 mod refusals;
 mod retention;
+mod routes;
 mod sandbox;
 mod scope;
+mod sign_in;
 mod step;
 mod store;
 mod support;

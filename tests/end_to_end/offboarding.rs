@@ -23,14 +23,7 @@ fn uninstall(world: &World) -> String {
 
 /// The page of exports, for the GitHub user with this id.
 fn exports_page(world: &World, user_id: i64) -> String {
-    let start = world.send(world.http.get(format!("{}/exports", world.url)));
-    let header = |name: &str| start.headers[name].to_str().unwrap();
-    let target: url::Url = header("location").parse().unwrap();
-    let state = target.query_pairs().find(|(name, _)| name == "state").unwrap().1;
-    world.github.state().oauth_codes.insert("code".into(), user_id);
-    let callback = world.http.get(format!("{}/github/callback?code=code&state={state}", world.url));
-    assert_eq!(world.send(callback.try_clone().unwrap()).status, 404, "another browser");
-    world.send(callback.header("cookie", header("set-cookie").split(';').next().unwrap())).text
+    world.github_user(user_id).get("/exports").text
 }
 
 #[test]

@@ -7,27 +7,30 @@ use sea_orm::sea_query::Expr;
 use sea_orm::*;
 use sha2::{Digest, Sha256};
 
-use super::Principal;
+use super::{Permission, Principal};
 use crate::audit::{self, Event};
 use crate::clock::milliseconds;
 use crate::error::{Result, refuse};
 use crate::store::{Tx, stored_enum, table};
-use crate::tenants;
+use crate::tenants::{self, Tenant};
 
 /// For enrollment tokens and sign-in links.
 pub(crate) const SINGLE_USE_LIFETIME: Duration = Duration::from_secs(15 * 60);
-pub(crate) const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
+/// GitHub's token for a user lasts no longer.
+pub(crate) const SESSION_LIFETIME: Duration = Duration::from_secs(8 * 3600);
 
-stored_enum!(Kind { Token = "token", Enrollment = "enroll", SignIn = "link", Session = "session", });
+stored_enum!(Kind { Token = "token", Enrollment = "enroll", SignIn = "link",     Session = "session",
+    /// It grants nothing by itself: GitHub is asked.
+    GitHubSession = "user", });
 
 table!(credential = "credentials" {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: String,
-    pub tenant_id: String,
+    pub tenant_id: Option<String>,
     pub kind: super::Kind,
     pub digest: String,
     pub name: String,
-    pub may_write: bool,
+    pub permission: super::Permission,
     pub repository_id: Option<String>,
     pub runner_id: Option<String>,
     pub created_ms: i64,
@@ -37,11 +40,13 @@ table!(credential = "credentials" {
 pub(crate) use credential::Model as Credential;
 use credential::{Column, Entity};
 
-/// What a credential is good for, within its tenant.
+/// What a credential is good for.
 #[derive(Default)]
 pub(crate) struct Grant {
     pub(crate) name: String,
-    pub(crate) may_write: bool,
+    pub(crate) permission: Permission,
+    /// With none, it is good for the whole deployment.
+    pub(crate) tenant_id: Option<String>,
     pub(crate) repository_id: Option<String>,
     pub(crate) runner_id: Option<String>,
 }
@@ -55,20 +60,26 @@ impl Credential {
     pub(crate) fn is_live(&self, now: i64) -> bool {
         self.ended_ms.is_none() && now < self.expires_ms
     }
+
+    async fn record(&self, tx: &Tx, who: &Principal, event: Event<'_>) -> Result<()> {
+        audit::record(tx, &tenants::or_local(&**tx, self.tenant_id.as_deref()).await?, who, &self.id, event).await
+    }
 }
 
-pub(crate) async fn issue(tx: &Tx, tenant_id: &str, kind: Kind, lifetime: Duration, grant: Grant) -> Result<Issued> {
-    tenants::lock_shared(tx, tenant_id).await?.require_active()?;
-    let Grant { name, may_write, repository_id, runner_id } = grant;
+pub(crate) async fn issue(tx: &Tx, kind: Kind, lifetime: Duration, grant: Grant) -> Result<Issued> {
+    let Grant { name, permission, tenant_id, repository_id, runner_id } = grant;
+    if let Some(id) = &tenant_id {
+        tenants::lock_shared(tx, id).await?.require_active()?;
+    }
     // The redactor knows this prefix.
     let secret = format!("ckp_{kind}_{}", random_hex::<32>());
     let credential = Credential {
         id: tx.new_id(),
-        tenant_id: tenant_id.into(),
+        tenant_id,
         kind,
         digest: hex::encode(Sha256::digest(&secret)),
         name,
-        may_write,
+        permission,
         repository_id,
         runner_id,
         created_ms: tx.now,
@@ -105,20 +116,19 @@ async fn end(tx: &Tx, which: Expr) -> Result<bool> {
     Ok(ending.filter(which).exec(&**tx).await?.rows_affected > 0)
 }
 
-pub(crate) async fn create_token(tx: &Tx, tenant_id: &str, lifetime: Duration, grant: Grant) -> Result<Issued> {
-    let event = Event::TokenCreated { may_write: grant.may_write };
-    let issued = issue(tx, tenant_id, Kind::Token, lifetime, grant).await?;
-    audit::record(tx, tenant_id, &Principal::Operator, &issued.credential.id, event).await?;
-    Ok(issued)
+pub(crate) async fn create_token(tx: &Tx, lifetime: Duration, grant: Grant) -> Result<Issued> {
+    let event = Event::TokenCreated { permission: grant.permission, is_operators: grant.tenant_id.is_none() };
+    let issued = issue(tx, Kind::Token, lifetime, grant).await?;
+    issued.credential.record(tx, &Principal::Operator, event).await.map(|()| issued)
 }
 
 /// A name ends every token that has it.
-pub(crate) async fn revoke_token(tx: &Tx, tenant_id: &str, id_or_name: &str) -> Result<()> {
-    let mut named = tokens(&**tx, tenant_id).await?;
+pub(crate) async fn revoke_token(tx: &Tx, tenant: &Tenant, id_or_name: &str) -> Result<()> {
+    let mut named = tokens(&**tx, tenant).await?;
     named.retain(|token| token.id == id_or_name || token.name == id_or_name);
     for token in &named {
         if end(tx, Column::Id.eq(&token.id)).await? {
-            audit::record(tx, tenant_id, &Principal::Operator, &token.id, Event::TokenRevoked).await?;
+            token.record(tx, &Principal::Operator, Event::TokenRevoked).await?;
         }
     }
     named
@@ -127,16 +137,16 @@ pub(crate) async fn revoke_token(tx: &Tx, tenant_id: &str, id_or_name: &str) -> 
         .ok_or_else(|| refuse(ErrorCode::NotFound, "there is no such token: `token list` shows them"))
 }
 
-pub(crate) async fn tokens(db: &impl ConnectionTrait, tenant_id: &str) -> Result<Vec<Credential>> {
-    let of_tenant = Entity::find().filter(Column::TenantId.eq(tenant_id)).filter(Column::Kind.eq(Kind::Token));
-    Ok(of_tenant.order_by_asc(Column::Id).all(db).await?)
+pub(crate) async fn tokens(db: &impl ConnectionTrait, tenant: &Tenant) -> Result<Vec<Credential>> {
+    let tokens = Entity::find().filter(tenant.rows_with_deployments()).filter(Column::Kind.eq(Kind::Token));
+    Ok(tokens.order_by_asc(Column::Id).all(db).await?)
 }
 
 /// The link's path, below the server's public URL.
-pub(crate) async fn create_sign_in_link(tx: &Tx, tenant_id: &str, run_id: Option<&str>) -> Result<String> {
-    let Issued { credential, secret } =
-        issue(tx, tenant_id, Kind::SignIn, SINGLE_USE_LIFETIME, Grant::default()).await?;
-    audit::record(tx, tenant_id, &Principal::Operator, &credential.id, Event::SignInLinkCreated).await?;
+pub(crate) async fn create_sign_in_link(tx: &Tx, grant: Grant, run_id: Option<&str>) -> Result<String> {
+    let event = Event::SignInLinkCreated { permission: grant.permission, is_operators: grant.tenant_id.is_none() };
+    let Issued { credential, secret } = issue(tx, Kind::SignIn, SINGLE_USE_LIFETIME, grant).await?;
+    credential.record(tx, &Principal::Operator, event).await?;
     Ok(format!("/sign-in/{secret}{}", run_id.map(|id| format!("?run={id}")).unwrap_or_default()))
 }
 
@@ -145,8 +155,14 @@ pub(crate) async fn start_session(tx: &Tx, link: Credential) -> Result<Option<St
     if !use_up(tx, &link).await? {
         return Ok(None);
     }
-    let Issued { credential, secret } =
-        issue(tx, &link.tenant_id, Kind::Session, SESSION_LIFETIME, Grant::default()).await?;
-    audit::record(tx, &credential.tenant_id, &Principal::Bearer(link), &credential.id, Event::SessionStarted).await?;
-    Ok(Some(secret))
+    let who = Principal::holding(&link);
+    let Credential { tenant_id, repository_id, permission, .. } = link;
+    let grant = Grant { tenant_id, repository_id, permission, ..Grant::default() };
+    let Issued { credential, secret } = issue(tx, Kind::Session, SESSION_LIFETIME, grant).await?;
+    credential.record(tx, &who, Event::SessionStarted).await.map(|()| Some(secret))
+}
+
+/// For a restored database, which has forgotten who signed out.
+pub(crate) async fn end_sessions(tx: &Tx) -> Result<()> {
+    end(tx, Column::Kind.ne(Kind::Token)).await.map(drop)
 }

@@ -1,14 +1,32 @@
 //! Who may do what.
 
 pub(crate) mod credentials;
+mod reach;
 
+use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 
 use checkpost_protocol::ErrorCode;
 
 use self::credentials::Credential;
+pub(crate) use self::reach::Reach;
 use crate::error::{Error, refuse};
+use crate::repositories::Repository;
 use crate::runners::Runner;
+use crate::store::stored_enum;
+use crate::tenants::Tenant;
+
+stored_enum!(
+    /// Each includes those before it.
+    #[derive(Default)]
+    Permission {
+        #[default]
+        Read = "read",
+        Write = "write",
+        Admin = "admin",
+    }
+);
 
 #[derive(Clone)]
 pub(crate) enum Principal {
@@ -16,71 +34,160 @@ pub(crate) enum Principal {
     Operator,
     /// The server's own workers.
     System,
+    Stranger,
     /// An API token or a browser's session.
-    Bearer(Credential),
-    Runner(Runner),
+    Member(Arc<Member>),
+    Runner(Box<Runner>),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Default)]
+pub(crate) struct Member {
+    /// As the audit log names it.
+    pub(crate) actor: String,
+    pub(crate) github_user: Option<GitHubUser>,
+    pub(crate) deployment: Option<Permission>,
+    /// By id.
+    pub(crate) tenants: HashMap<String, Grants>,
+}
+
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub(crate) struct GitHubUser {
+    pub(crate) id: i64,
+    pub(crate) login: String,
+}
+
+/// Within one tenant.
+#[derive(Default)]
+pub(crate) struct Grants {
+    pub(crate) whole: Option<Permission>,
+    /// By id.
+    pub(crate) repositories: HashMap<String, Permission>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Action {
-    ReadRuns,
-    /// Create and cancel.
-    ManageRuns,
+    /// Open a run's page, which anyone may do in a public repository.
+    View,
+    /// See as much of a tenant as one may read of its repositories.
+    List,
+    Read,
+    Write,
+    Administer,
     /// Hold a lease, and report under it.
     Report,
     WriteBaseline,
 }
 
+/// What an action is on.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Subject<'a> {
+    tenant_id: Option<&'a str>,
+    repository_id: Option<&'a str>,
+    is_public: bool,
+    is_active: bool,
+    is_removed: bool,
+}
+
+impl<'a> Subject<'a> {
+    pub(crate) fn deployment() -> Self {
+        Self::default()
+    }
+
+    pub(crate) fn of(tenant: &'a Tenant, repository: Option<&'a Repository>) -> Self {
+        Self {
+            tenant_id: Some(&tenant.id),
+            repository_id: repository.map(|it| it.id.as_str()),
+            is_public: repository.is_some_and(|it| it.is_public),
+            is_active: tenant.is_active(),
+            is_removed: repository.is_some_and(|it| it.removed_ms.is_some()),
+        }
+    }
+
+    /// Enough for a runner, whose tenant is checked in each of its transactions.
+    pub(crate) fn by_ids(tenant_id: &'a str, repository_id: &'a str) -> Self {
+        Self { tenant_id: Some(tenant_id), repository_id: Some(repository_id), ..Self::default() }
+    }
+}
+
 pub(crate) enum Denial {
     /// The principal must not learn that the thing exists.
     Hidden,
-    Forbidden,
+    Lacks(Permission),
 }
 
 impl Denial {
     pub(crate) fn into_error(self, not_found: Error) -> Error {
         match self {
             Self::Hidden => not_found,
-            Self::Forbidden => refuse(ErrorCode::Forbidden, "this takes a token that was made with --write"),
+            Self::Lacks(permission) => {
+                refuse(ErrorCode::Forbidden, format!("this takes {permission} access to all that it covers"))
+            }
         }
     }
 }
 
 /// The one function that decides access.
-pub(crate) fn authorize(who: &Principal, action: Action, tenant_id: &str, repository_id: &str) -> Result<(), Denial> {
-    let is_allowed = match (who, action) {
-        (Principal::Operator | Principal::System, _) | (Principal::Bearer(_), Action::ReadRuns) => true,
-        (Principal::Bearer(credential), Action::ManageRuns) => credential.may_write,
-        (Principal::Runner(_), Action::Report) => true,
-        (Principal::Runner(runner), Action::WriteBaseline) => runner.row.writes_baselines,
-        (Principal::Bearer(_) | Principal::Runner(_), _) => false,
+pub(crate) fn authorize(who: &Principal, action: Action, subject: Subject<'_>) -> Result<(), Denial> {
+    // Until it is erased, a suspended tenant is the operator's alone, and a removed repository its admin's too.
+    let is_open = subject.is_active && (!subject.is_removed || action == Action::Administer);
+    let (deployment, grants) = match who {
+        Principal::Operator | Principal::System => return Ok(()),
+        Principal::Runner(runner) => {
+            let Runner { row, repository_ids } = &**runner;
+            let reaches = |ids: &Vec<String>| ids.iter().any(|id| Some(id.as_str()) == subject.repository_id);
+            let is_allowed = subject.tenant_id == Some(&row.tenant_id)
+                && repository_ids.as_ref().is_none_or(reaches)
+                && (action == Action::Report || (action == Action::WriteBaseline && row.writes_baselines));
+            return is_allowed.then_some(()).ok_or(Denial::Hidden);
+        }
+        _ if action == Action::View && subject.is_public && is_open => return Ok(()),
+        Principal::Stranger => return Err(Denial::Hidden),
+        Principal::Member(member) => {
+            (member.deployment, subject.tenant_id.and_then(|id| member.tenants.get(id)).filter(|_| is_open))
+        }
     };
-    let in_reach = who.tenant_id().is_none_or(|own| own == tenant_id)
-        && who.repository_ids().is_none_or(|own| own.iter().any(|id| id == repository_id));
-    match (in_reach, is_allowed) {
-        (false, _) => Err(Denial::Hidden),
-        (true, false) => Err(Denial::Forbidden),
-        (true, true) => Ok(()),
+    let needed = match action {
+        Action::View | Action::List | Action::Read => Permission::Read,
+        Action::Write => Permission::Write,
+        Action::Administer => Permission::Admin,
+        Action::Report | Action::WriteBaseline => return Err(Denial::Hidden),
+    };
+    let on_repository = grants.zip(subject.repository_id).and_then(|(grants, id)| grants.repositories.get(id).copied());
+    let held = deployment.max(grants.and_then(|it| it.whole)).max(on_repository.min(Some(Permission::Write)));
+    let sees_a_part = grants.is_some() && subject.repository_id.is_none();
+    match held {
+        _ if held >= Some(needed) || (sees_a_part && action == Action::List) => Ok(()),
+        None if !sees_a_part => Err(Denial::Hidden),
+        _ => Err(Denial::Lacks(needed)),
     }
 }
 
 impl Principal {
-    /// `None` reaches every tenant.
-    pub(crate) fn tenant_id(&self) -> Option<&str> {
-        match self {
-            Self::Operator | Self::System => None,
-            Self::Bearer(credential) => Some(&credential.tenant_id),
-            Self::Runner(runner) => Some(&runner.row.tenant_id),
+    /// With what a token, a sign-in link or its session grants.
+    pub(crate) fn holding(credential: &Credential) -> Self {
+        let Credential { kind, id, tenant_id, repository_id, permission, .. } = credential.clone();
+        let mut member = Member { actor: format!("{kind}:{id}"), ..Member::default() };
+        match tenant_id {
+            None => member.deployment = Some(permission),
+            Some(tenant_id) => {
+                let whole = repository_id.is_none().then_some(permission);
+                let repositories = repository_id.map(|id| (id, permission)).into_iter().collect();
+                member.tenants.insert(tenant_id, Grants { whole, repositories });
+            }
         }
+        Self::Member(member.into())
     }
 
-    /// `None` reaches every repository of the tenant. Queries narrow by this, and [`authorize`] still decides.
-    pub(crate) fn repository_ids(&self) -> Option<&[String]> {
-        match self {
-            Self::Operator | Self::System => None,
-            Self::Bearer(credential) => credential.repository_id.as_ref().map(std::slice::from_ref),
-            Self::Runner(runner) => runner.repository_ids.as_deref(),
-        }
+    pub(crate) fn may(&self, action: Action, subject: Subject<'_>) -> bool {
+        authorize(self, action, subject).is_ok()
+    }
+
+    pub(crate) fn member(&self) -> Option<&Member> {
+        if let Self::Member(member) = self { Some(member) } else { None }
+    }
+
+    pub(crate) fn github_user(&self) -> Option<&GitHubUser> {
+        self.member()?.github_user.as_ref()
     }
 }
 
@@ -90,7 +197,8 @@ impl fmt::Display for Principal {
         match self {
             Self::Operator => formatter.write_str("operator"),
             Self::System => formatter.write_str("system"),
-            Self::Bearer(credential) => write!(formatter, "{}:{}", credential.kind, credential.id),
+            Self::Stranger => formatter.write_str("stranger"),
+            Self::Member(member) => formatter.write_str(&member.actor),
             Self::Runner(runner) => write!(formatter, "runner:{}", runner.row.id),
         }
     }

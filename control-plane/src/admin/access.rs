@@ -10,12 +10,12 @@ use serde_json::json;
 
 use super::{Context, Output};
 use crate::access::credentials::{self, Grant, Issued};
-use crate::access::{Action, Principal};
-use crate::app::write_private;
+use crate::access::{Action, Permission, Principal, Reach};
 use crate::clock::timestamp;
+use crate::private_files::write_private;
 use crate::repositories::{self, Repository};
 use crate::runners::enrollment::{self, Invitation};
-use crate::runners::{self, Runner};
+use crate::runners::{self};
 use crate::server::public_url;
 
 #[derive(Subcommand)]
@@ -49,12 +49,8 @@ pub enum TokenCommand {
     Create {
         #[arg(default_value = "api")]
         name: Label,
-        /// Limit it to this repository
-        #[arg(long = "repo", visible_alias = "repository", value_name = "OWNER/NAME")]
-        repository: Option<RepositoryName>,
-        /// Let it create and cancel runs, and not only read them
-        #[arg(long)]
-        write: bool,
+        #[command(flatten)]
+        grant: GrantOptions,
         #[arg(long, default_value = "90days", value_parser = humantime::parse_duration, value_name = "DURATION")]
         expires_in: Duration,
     },
@@ -65,7 +61,45 @@ pub enum TokenCommand {
     },
 }
 
+/// Without any of these, it may read the whole tenant.
+#[derive(clap::Args)]
+pub struct GrantOptions {
+    /// Limit it to this repository
+    #[arg(long = "repo", visible_alias = "repository", value_name = "OWNER/NAME")]
+    repository: Option<RepositoryName>,
+    /// Let it also queue, re-run and cancel runs, and dismiss findings
+    #[arg(long)]
+    write: bool,
+    /// Let it also manage runners, retention, holds, exports and erasure, and read the audit log
+    #[arg(long, conflicts_with = "repository")]
+    admin: bool,
+    /// Let it reach every tenant, and the metrics
+    #[arg(long, conflicts_with = "repository")]
+    operator: bool,
+}
+
+impl GrantOptions {
+    async fn resolve(self, context: &Context) -> anyhow::Result<Grant> {
+        let permission = match self {
+            Self { admin: true, .. } => Permission::Admin,
+            Self { write: true, .. } => Permission::Write,
+            _ => Permission::Read,
+        };
+        let repository_id = context.optional_repository(self.repository.as_ref()).await?.map(|it| it.id);
+        Ok(Grant {
+            permission,
+            tenant_id: (!self.operator).then(|| context.tenant.id.clone()),
+            repository_id,
+            ..Grant::default()
+        })
+    }
+}
+
 impl Context {
+    pub(super) fn reach(&self, repository: Option<&Repository>) -> Reach<'_> {
+        Reach::new(&self.app, &Principal::Operator, self.tenant.clone(), repository)
+    }
+
     pub(super) async fn optional_repository(
         &self,
         name: Option<&RepositoryName>,
@@ -75,8 +109,7 @@ impl Context {
     }
 
     pub(super) async fn repository(&self, name: &RepositoryName) -> anyhow::Result<Repository> {
-        Ok(repositories::named(&self.app.store.reader, &Principal::Operator, Action::ManageRuns, &self.tenant.id, name)
-            .await?)
+        Ok(repositories::named(&self.app.store.reader, &Principal::Operator, Action::Write, &self.tenant, name).await?)
     }
 }
 
@@ -96,7 +129,8 @@ impl RunnerCommand {
                     writes_baselines: baseline,
                 };
                 let tx = app.write().await?;
-                let Issued { credential, secret } = enrollment::invite(&tx, &tenant.id, invitation).await?;
+                let Issued { credential, secret } =
+                    enrollment::invite(&tx, &Principal::Operator, &tenant.id, invitation).await?;
                 write_private(&token_file, &secret)
                     .with_context(|| format!("cannot write {}", token_file.display()))?;
                 tx.commit().await?;
@@ -111,10 +145,8 @@ impl RunnerCommand {
                 ))
             }
             Self::List => {
-                let repositories = repositories::list(&app.store.reader, &tenant.id).await?;
-                let runners = runners::list(&app.store.reader, &tenant.id).await?;
-                let columns = ["name", "state", "labels", "repositories", "baseline", "last_seen_at", "id"];
-                Ok(Output::table(runners.iter().map(|runner| runner_line(runner, &repositories)), &columns))
+                let columns = ["name", "state", "health", "labels", "repositories", "baseline", "last_seen_at", "id"];
+                Ok(Output::table(runners::view::list(app, &tenant.id).await?, &columns))
             }
             Self::Revoke { runner } => {
                 let tx = app.write().await?;
@@ -126,51 +158,30 @@ impl RunnerCommand {
     }
 }
 
-fn runner_line(runner: &Runner, repositories: &[Repository]) -> serde_json::Value {
-    let Runner { row, repository_ids } = runner;
-    let state = match (row.revoked_ms, &row.key_id) {
-        (Some(_), _) => "revoked",
-        (None, Some(_)) => "enrolled",
-        (None, None) => "invited",
-    };
-    let names = |ids: &Vec<String>| {
-        repositories.iter().filter(|it| ids.contains(&it.id)).map(|it| &it.name).collect::<Vec<_>>()
-    };
-    json!({
-        "id": row.id, "name": row.name, "state": state, "labels": runner.labels().collect::<Vec<_>>(),
-        "repositories": repository_ids.as_ref().map(names), "baseline": row.writes_baselines, "key_id": row.key_id,
-        "last_seen_at": row.last_seen_ms.map(timestamp),
-    })
-}
-
 impl TokenCommand {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<Output> {
         let Context { app, tenant } = context;
         match self {
-            Self::Create { name, repository, write, expires_in } => {
-                let mut grant = Grant { name: name.to_string(), may_write: write, ..Grant::default() };
-                if let Some(name) = &repository {
-                    grant.repository_id = Some(context.repository(name).await?.id);
-                }
-                let tx = app.write().await?;
-                let Issued { credential, secret } =
-                    credentials::create_token(&tx, &tenant.id, expires_in, grant).await?;
+            Self::Create { name, grant, expires_in } => {
+                let (grant, tx) =
+                    (Grant { name: name.to_string(), ..grant.resolve(context).await? }, app.write().await?);
+                let Issued { credential, secret } = credentials::create_token(&tx, expires_in, grant).await?;
                 tx.commit().await?;
                 let json = json!({"id": credential.id, "name": name, "token": secret, "expires_at": timestamp(credential.expires_ms)});
                 Ok(Output::sentence(json, secret))
             }
             Self::List => {
-                let lines = credentials::tokens(&app.store.reader, &tenant.id).await?.into_iter().map(|token| {
+                let lines = credentials::tokens(&app.store.reader, tenant).await?.into_iter().map(|token| {
                     json!({
-                        "live": token.is_live(app.clock.now_ms()), "id": token.id, "name": token.name, "write": token.may_write,
+                        "live": token.is_live(app.clock.now_ms()), "id": token.id, "name": token.name, "permission": token.permission, "operator": token.tenant_id.is_none(),
                         "repository_id": token.repository_id, "expires_at": timestamp(token.expires_ms),
                     })
                 });
-                Ok(Output::table(lines, &["name", "live", "write", "expires_at", "id"]))
+                Ok(Output::table(lines, &["name", "live", "permission", "operator", "expires_at", "id"]))
             }
             Self::Revoke { token } => {
                 let tx = app.write().await?;
-                credentials::revoke_token(&tx, &tenant.id, &token).await?;
+                credentials::revoke_token(&tx, tenant, &token).await?;
                 tx.commit().await?;
                 Ok(Output::sentence(json!({"revoked": token}), format!("Revoked {token}.")))
             }
@@ -178,9 +189,10 @@ impl TokenCommand {
     }
 }
 
-pub(super) async fn sign_in(Context { app, tenant }: &Context, run_id: Option<&str>) -> anyhow::Result<Output> {
+pub(super) async fn sign_in(context: &Context, grant: GrantOptions, run_id: Option<&str>) -> anyhow::Result<Output> {
+    let (app, grant) = (&context.app, grant.resolve(context).await?);
     let tx = app.write().await?;
-    let path = credentials::create_sign_in_link(&tx, &tenant.id, run_id).await?;
+    let path = credentials::create_sign_in_link(&tx, grant, run_id).await?;
     tx.commit().await?;
     let url = public_url(app).await?.join(&path);
     Ok(Output::sentence(json!({"url": url}), url))

@@ -9,6 +9,7 @@ use super::{Context, Output};
 use crate::agents::settings::{self, Agent, Quota};
 use crate::agents::usage;
 use crate::clock::DAY_MS;
+use crate::paging::Paging;
 
 #[derive(Subcommand)]
 pub enum AgentCommand {
@@ -114,7 +115,11 @@ impl AgentCommand {
                 )
             }
             Self::Usage { days } => Output::table(
-                usage::list(db, &tenant.id, app.clock.now_ms() - i64::from(days) * DAY_MS).await?,
+                usage::list(context.reach(None), app.clock.now_ms() - i64::from(days) * DAY_MS, &Paging::ALL)
+                    .await?
+                    .items
+                    .iter()
+                    .rev(),
                 &["day", "repository", "agent", "outcome", "tasks", "seconds"],
             ),
         })

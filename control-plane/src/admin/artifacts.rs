@@ -10,12 +10,13 @@ use futures_util::TryStreamExt;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
-use super::output::PendingFile;
 use super::{Context, Output};
+use crate::access::Action;
 use crate::access::Principal::Operator;
 use crate::artifacts;
 use crate::audit::{self, Event};
-use crate::runs::view::{self, Findings};
+use crate::private_files::PendingFile;
+use crate::runs;
 use crate::server::public_url;
 
 #[derive(Subcommand)]
@@ -36,7 +37,12 @@ impl ArtifactCommand {
     pub(super) async fn run(self, Context { app, tenant }: &Context) -> anyhow::Result<Output> {
         Ok(match self {
             Self::List { run } => {
-                let mut lines = view::detail(app, &Operator, &run, Findings::Page(0)).await?.artifacts;
+                let mut lines = artifacts::of_run(
+                    &app.store.reader,
+                    &runs::get(app, &Operator, Action::Read, &run).await?.vault,
+                    &run,
+                )
+                .await?;
                 artifacts::add_links(app, &public_url(app).await?, &run, &mut lines).await?;
                 Output::table(lines, &["id", "name", "size", "url"])
             }

@@ -9,17 +9,17 @@ use clap::Subcommand;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
-use super::output::PendingFile;
 use super::{Context, Output};
 use crate::access::Principal::Operator;
 use crate::audit::{self, Event};
 use crate::error::Error;
-use crate::lifecycle::erasures::{self, Cause, State};
+use crate::lifecycle::erasures::{self, Cause};
 use crate::lifecycle::offboarding::{self, Request};
 use crate::lifecycle::pack::{self, Sink};
 use crate::lifecycle::{Scope, eraser, exports};
+use crate::paging::Paging;
+use crate::private_files::PendingFile;
 use crate::server::public_url;
-use crate::{repositories, tenants};
 
 #[derive(Subcommand)]
 pub enum ErasureCommand {
@@ -133,8 +133,13 @@ impl EraseOptions {
             confirm(name)?;
         }
         let tx = app.write().await?;
-        let request =
-            Request { cause: Cause::Request, from_ms: tx.now, owner_id: None, exports: !self.now && !self.no_export };
+        let request = Request {
+            who: &Operator,
+            cause: Cause::Request,
+            from_ms: tx.now,
+            owner_id: None,
+            exports: !self.now && !self.no_export,
+        };
         let erasure =
             offboarding::request_erasure(app, &tx, Scope::new(tenant, repository.as_ref()), request, self.now).await?;
         if self.now {
@@ -143,17 +148,21 @@ impl EraseOptions {
         tx.commit().await?;
         let (id, line) = (&erasure.id, erasure.line(db).await?);
         if !self.now {
-            let text = format!(
-                "{name} is suspended. The erasure {id} is {}, for {}.",
-                line["state"].as_str().unwrap_or_default(),
-                line["due_at"].as_str().unwrap_or_default()
-            );
+            let text = format!("{name} is suspended. The erasure {id} is {}, for {}.", line.state, line.due_at);
             return Ok(Output::sentence(line, text));
         }
         match eraser::advance(app, id).await {
-            Err(Error::NotBefore(_)) => bail!(
-                "the erasure {id} is blocked_by_hold: {name} is suspended, and is erased when the hold is released"
-            ),
+            Err(Error::NotBefore(_)) => match line.state.as_str() {
+                "blocked_by_hold" => bail!(
+                    "the erasure {id} is blocked_by_hold: {name} is suspended, and is erased when the hold is released"
+                ),
+                "paused_by_restore" => bail!(
+                    "the erasure {id} is paused_by_restore: {name} is suspended, and is erased after `hold confirm`"
+                ),
+                _ => bail!(
+                    "the erasure {id} must wait for a backup or a new hold: {name} is suspended, and `serve` resumes it"
+                ),
+            },
             erased => erased.with_context(|| {
                 format!("the erasure {id} did not finish, and `serve` resumes it within ten minutes")
             })?,
@@ -178,33 +187,17 @@ impl Erasures {
             erasures::find(db, id).await?.context("there is no such erasure: `erasure list` shows them")
         };
         Ok(match self {
-            Self::List => {
-                let mut lines = Vec::new();
-                for erasure in erasures::list(db).await? {
-                    lines.push(erasure.line(db).await?);
-                }
-                Output::table(lines, &["id", "state", "cause", "due_at", "tenant_id", "repository_id"])
-            }
+            Self::List => Output::table(
+                erasures::list(db, None, &Paging::ALL).await?.items.iter().rev(),
+                &["id", "state", "cause", "due_at", "tenant_id", "repository_id"],
+            ),
             Self::Receipt { id } => {
                 let receipt =
                     find(&id).await?.receipt.context("this erasure has not finished, so it has no receipt")?;
                 Output::sentence(receipt.parse::<Value>()?, receipt)
             }
             Self::Cancel { id } => {
-                let (tx, erasure) = (app.write().await?, find(&id).await?);
-                ensure!(
-                    erasure.state == State::Scheduled,
-                    "this erasure is {}, so it cannot be called off",
-                    erasure.state
-                );
-                let mut tenant = tenants::lock(&tx, &erasure.tenant_id).await?;
-                match &erasure.repository_id {
-                    Some(id) => {
-                        offboarding::restore_repository(&tx, &mut repositories::lock(&tx, id).await?, &Operator).await?
-                    }
-                    None => offboarding::reopen_tenant(&tx, &mut tenant, &Operator).await?,
-                }
-                tx.commit().await?;
+                offboarding::call_off(app, &Operator, &find(&id).await?).await?;
                 Output::sentence(json!({"id": id}), format!("The erasure {id} is called off."))
             }
         })

@@ -5,6 +5,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::{Context, Output};
+use crate::access::Principal::Operator;
 use crate::app::StoreOptions;
 use crate::github::setup::{self, SetupOptions};
 use crate::github::{Routing, inbox, probes, routing};
@@ -63,7 +64,7 @@ impl GitHubCommand {
             Self::Probe { repository } => {
                 let repository = context.repository(&repository).await?;
                 let tx = app.write().await?;
-                let revision = probes::start(&tx, &repository).await?;
+                let revision = probes::start(&tx, &Operator, &repository).await?;
                 tx.commit().await?;
                 Output::sentence(
                     json!({"revision": revision}),
@@ -71,22 +72,11 @@ impl GitHubCommand {
                 )
             }
             Self::Status { repository } => {
-                let revisions = probes::list(app, &context.repository(&repository).await?).await?;
+                let revisions = probes::list(app, &context.repository(&repository).await?, None).await?;
                 let mut lines = Vec::new();
                 for revision in &revisions {
-                    lines.push(format!(
-                        "revision {}: {}",
-                        revision["revision"],
-                        revision["state"].as_str().unwrap_or_default()
-                    ));
-                    let diagnostics = revision["diagnostics"].as_array().into_iter().flatten();
-                    lines.extend(diagnostics.map(|it| {
-                        format!(
-                            "  {} {}",
-                            if it["ok"] == true { "ok   " } else { "fault" },
-                            it["message"].as_str().unwrap_or_default()
-                        )
-                    }));
+                    lines.push(format!("revision {}: {}", revision.revision, revision.state));
+                    lines.extend(revision.diagnostics.iter().map(|it| format!("  {it}")));
                 }
                 Output::sentence(
                     &revisions,

@@ -3,23 +3,30 @@
 mod access;
 mod agents;
 mod artifacts;
+mod doctor;
 mod erasure;
 mod github;
 mod output;
 mod retention;
 mod runs;
 
+use std::path::PathBuf;
+
+use checkpost_findings::Decision;
 use checkpost_protocol::{GitRef, GitUrl, Label, RepositoryName};
 use clap::Subcommand;
-use serde_json::{Value, json};
+use sea_orm::sea_query::Expr;
+use serde_json::json;
 
 use self::output::Output;
 use crate::access::Principal;
 use crate::app::{App, StoreOptions};
-use crate::clock::{Clock, timestamp};
+use crate::clock::Clock;
+use crate::paging::Paging;
 use crate::repositories::{self, GitHubIds, Repository, Settings};
+use crate::server::ServeOptions;
 use crate::tenants::{self, Tenant};
-use crate::{audit, jobs};
+use crate::{audit, backup, jobs};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = None)]
@@ -57,6 +64,8 @@ pub enum Command {
         /// The run that it opens
         #[arg(long, value_name = "ID")]
         run: Option<Label>,
+        #[command(flatten)]
+        grant: access::GrantOptions,
     },
     /// Print the latest audit events
     Audit {
@@ -78,6 +87,26 @@ pub enum Command {
     /// List and replay background jobs, of any tenant, that ran out of tries
     #[command(subcommand)]
     DeadLetter(DeadLetterCommand),
+    /// Write a consistent backup of the database and the objects, also while servers run
+    Backup {
+        #[arg(long, value_name = "FILE")]
+        output: PathBuf,
+        /// Where the keys go. Keep it apart from the backup, and only briefly: it can read what is erased later
+        #[arg(long, value_name = "FILE")]
+        keys: PathBuf,
+    },
+    /// Restore a backup into an empty database, and merge its keys into the key store
+    Restore {
+        #[arg(value_name = "FILE")]
+        backup: PathBuf,
+        /// A file of keys from that backup or a later one; may be repeated [default: only the key store's own]
+        #[arg(long, value_name = "FILE")]
+        keys: Vec<PathBuf>,
+    },
+    /// Check the store, the keys, the objects, the public URL and GitHub, with the settings of `serve`
+    ///
+    /// Exits with 1 if it finds a fault.
+    Doctor(Box<ServeOptions>),
 }
 
 #[derive(Subcommand)]
@@ -126,20 +155,40 @@ struct Context {
     tenant: Tenant,
 }
 
-pub async fn run(command: Command, store: &StoreOptions, options: &Options) -> anyhow::Result<()> {
+pub async fn run(command: Command, store: &StoreOptions, options: &Options) -> anyhow::Result<Decision> {
+    let (output, decision) = match command {
+        Command::Doctor(serve) => doctor::run(store, &serve).await,
+        Command::Restore { backup, keys } => {
+            let made_at = backup::restore(store, &backup, &keys).await?;
+            let text = format!(
+                "Restored the backup of {made_at}. It has forgotten what came later, so nothing expires or is erased yet.\n\
+                 Add the newer holds again, revoke the tokens and runners that were revoked since, and then run `hold confirm`."
+            );
+            (Output::sentence(json!({"made_at": made_at}), text), Decision::Pass)
+        }
+        command => (in_store(command, store, options).await?, Decision::Pass),
+    };
+    Ok(output.print(options.json).map(|()| decision)?)
+}
+
+async fn in_store(command: Command, store: &StoreOptions, options: &Options) -> anyhow::Result<Output> {
+    anyhow::ensure!(
+        !matches!(command, Command::Backup { .. }) || store.exists()?,
+        "there is no store here to back up: check --data-dir"
+    );
     let app = App::open(store, Clock::default()).await?;
     let context = Context { tenant: tenants::named(&app.store.reader, &options.tenant).await?, app };
     let Context { app, tenant } = &context;
     let db = &app.store.reader;
-    let output = match command {
+    Ok(match command {
         Command::Tenant(TenantCommand::Add { name }) => {
             let tx = app.write().await?;
             let tenant = tenants::add(app, &tx, &Principal::Operator, &name).await?;
             tx.commit().await?;
-            Output::sentence(tenant_line(&tenant), format!("Added the tenant {name}."))
+            Output::sentence(tenant.line(), format!("Added the tenant {name}."))
         }
         Command::Tenant(TenantCommand::List) => Output::table(
-            tenants::list(db).await?.iter().map(tenant_line),
+            tenants::list(db).await?.iter().map(Tenant::line),
             &["name", "state", "routing", "plan", "id", "created_at"],
         ),
         Command::Repo(RepoCommand::Add { name, git_url, default_branch, github_id, github_owner_id }) => {
@@ -147,20 +196,17 @@ pub async fn run(command: Command, store: &StoreOptions, options: &Options) -> a
             let github = github_id.zip(github_owner_id).map(|(repository, owner)| GitHubIds { repository, owner });
             let repository =
                 repositories::add(app, tenant, &name, Settings { git_url, default_branch, github }).await?;
-            Output::sentence(
-                repository_line(&repository),
-                format!("{name} is registered in the tenant {}.", tenant.name),
-            )
+            Output::sentence(repository.line(), format!("{name} is registered in the tenant {}.", tenant.name))
         }
         Command::Repo(RepoCommand::List) => Output::table(
-            repositories::list(db, &tenant.id).await?.iter().map(repository_line),
+            repositories::list(db, &tenant.id).await?.iter().map(Repository::line),
             &["name", "removed", "public", "routing", "default_branch", "github_id", "git_url"],
         ),
         Command::Runner(command) => command.run(&context).await?,
         Command::Token(command) => command.run(&context).await?,
         Command::Run(command) => command.run(&context).await?,
         Command::Github(command) => command.run(&context, store).await?,
-        Command::SignIn { run } => access::sign_in(&context, run.as_deref()).await?,
+        Command::SignIn { run, grant } => access::sign_in(&context, grant, run.as_deref()).await?,
         Command::Agent(command) => command.run(&context).await?,
         Command::Artifact(command) => command.run(&context).await?,
         Command::Retention(command) => command.run(&context).await?,
@@ -173,24 +219,33 @@ pub async fn run(command: Command, store: &StoreOptions, options: &Options) -> a
             );
             Output::sentence(verified, text)
         }
-        Command::Audit { limit, command: None } => {
-            Output::table(audit::list(db, &tenant.id, limit).await?, &["at", "type", "actor", "subject", "metadata"])
-        }
-        Command::DeadLetter(DeadLetterCommand::List) => {
-            let dead = jobs::dead_letters(db).await?.into_iter();
-            Output::table(
-                dead.map(|job| json!({"id": job.id, "tenant_id": job.tenant_id, "tries": job.tries, "failure": job.failure, "work": job.work})),
-                &["id", "tries", "failure"],
-            )
-        }
+        Command::Audit { limit, command: None } => Output::table(
+            audit::list(db, &tenant.id, &Paging::first(limit)).await?.items.iter().rev(),
+            &["at", "type", "actor", "subject", "metadata"],
+        ),
+        Command::DeadLetter(DeadLetterCommand::List) => Output::table(
+            jobs::dead_letters(db, Expr::val(true), &Paging::ALL).await?.items,
+            &["id", "tries", "failure"],
+        ),
         Command::DeadLetter(DeadLetterCommand::Replay { id }) => {
             let tx = app.write().await?;
-            jobs::replay(&tx, &id).await?;
+            jobs::replay(&tx, &Principal::Operator, &id).await?;
             tx.commit().await?;
             Output::sentence(json!({"id": id}), format!("{id} is queued."))
         }
-    };
-    Ok(output.print(options.json)?)
+        Command::Backup { output, keys } => {
+            let written = backup::create(app, &store.folder()?, &output, &keys).await?;
+            let text = format!(
+                "Wrote {} rows and {} objects to {}, and the keys to {}.",
+                written.rows,
+                written.objects,
+                output.display(),
+                keys.display()
+            );
+            Output::sentence(written, text)
+        }
+        Command::Restore { .. } | Command::Doctor(_) => unreachable!("they open the store themselves"),
+    })
 }
 
 /// Parsed here, because clap would repeat a URL that holds a password. A folder is made absolute for the daemons.
@@ -202,32 +257,4 @@ fn parse_git_url(text: &str) -> anyhow::Result<GitUrl> {
         .unwrap_or(text)
         .parse()
         .map_err(|error| anyhow::anyhow!("--git-url: {error}"))
-}
-
-fn tenant_line(tenant: &Tenant) -> Value {
-    let state = match tenant {
-        Tenant { erased_ms: Some(_), .. } => "erased",
-        _ if tenant.is_active() => "active",
-        _ => "suspended",
-    };
-    json!({"id": tenant.id, "name": tenant.name, "state": state, "routing": tenant.routing, "plan": tenant.plan, "github_id": tenant.github_id, "created_at": timestamp(tenant.created_ms)})
-}
-
-fn repository_line(repository: &Repository) -> Value {
-    let Repository {
-        id,
-        name,
-        git_url,
-        default_branch,
-        github_id,
-        github_owner_id,
-        is_public,
-        routing,
-        removed_ms,
-        ..
-    } = repository;
-    json!({
-        "id": id, "name": name, "git_url": git_url, "default_branch": default_branch, "github_id": github_id,
-        "github_owner_id": github_owner_id, "public": is_public, "routing": routing, "removed": removed_ms.is_some(),
-    })
 }

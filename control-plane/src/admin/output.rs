@@ -1,7 +1,5 @@
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 use comfy_table::Table;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -30,29 +28,6 @@ impl Output {
         let written =
             if as_json { writeln!(io::stdout(), "{}", self.json) } else { writeln!(io::stdout(), "{}", self.text) };
         written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
-    }
-}
-
-/// A private file that takes its name only once it is whole.
-pub(super) struct PendingFile {
-    pub(super) file: tokio::fs::File,
-    temporary: tempfile::TempPath,
-    path: PathBuf,
-}
-
-impl PendingFile {
-    pub(super) fn beside(path: &Path) -> anyhow::Result<Self> {
-        anyhow::ensure!(!path.exists() || path.is_file(), "{} is not a regular file", path.display());
-        let made =
-            std::path::absolute(path).and_then(|path| tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)));
-        let (file, temporary) = made.with_context(|| format!("cannot write {}", path.display()))?.into_parts();
-        Ok(Self { file: file.into(), temporary, path: path.into() })
-    }
-
-    pub(super) async fn keep(mut self) -> anyhow::Result<()> {
-        tokio::io::AsyncWriteExt::flush(&mut self.file).await?;
-        self.file.sync_all().await?;
-        self.temporary.persist(&self.path).with_context(|| format!("cannot write {}", self.path.display()))
     }
 }
 

@@ -1,18 +1,19 @@
 //! `retention`, `sweep`, `hold` and `inventory`.
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use checkpost_protocol::{Label, RepositoryName};
 use checkpost_redact::Redactor;
-use clap::{Subcommand, ValueEnum};
+use clap::Subcommand;
 use serde_json::{Value, json};
 
 use super::{Context, Output};
-use crate::clock::DAY_MS;
+use crate::access::Principal::Operator;
 use crate::lifecycle::expiry::Windows;
-use crate::lifecycle::policies::{self, Class, Policies, Window};
+use crate::lifecycle::policies::Class;
 use crate::lifecycle::sweep::{self, Counts, Mode};
+use crate::lifecycle::windows::{self, Choice, Retention, WindowLine};
 use crate::lifecycle::{Scope, holds, inventory};
-use crate::{repositories, tenants};
+use crate::tenants;
 
 #[derive(Subcommand)]
 pub enum RetentionCommand {
@@ -40,7 +41,6 @@ pub enum Change {
     Set {
         class: Class,
         /// A number of days, `forever` or `default`
-        #[arg(value_parser = parse_window)]
         days: Choice,
         /// For artifacts: override the tenant's policy for this repository
         #[arg(long = "repo", visible_alias = "repository", value_name = "OWNER/NAME")]
@@ -49,20 +49,6 @@ pub enum Change {
         #[arg(long)]
         yes: bool,
     },
-}
-
-/// `None` is the default.
-#[derive(Clone)]
-pub struct Choice(Option<Window>);
-
-fn parse_window(text: &str) -> Result<Choice, &'static str> {
-    Ok(Choice(match text {
-        "default" => None,
-        "forever" => Some(Window::Forever),
-        days => Some(Window::Days(
-            days.trim_end_matches('d').parse().map_err(|_| "give a number of days, `forever` or `default`")?,
-        )),
-    }))
 }
 
 #[derive(Subcommand)]
@@ -75,6 +61,8 @@ pub enum HoldCommand {
         repository: Option<RepositoryName>,
     },
     List,
+    /// After a restore: say that every tenant has all of its holds again, so that expiry and erasure go on
+    Confirm,
     /// End a hold, and resume what it blocked
     Release {
         id: Label,
@@ -97,7 +85,18 @@ impl RetentionCommand {
                 inventory::inventory(app, &tenant.id).await?,
                 &["class", "count", "bytes", "oldest", "next_deletion"],
             ),
-            Self::Retention { change: None } => Output::table(windows(context).await?, &["class", "scope", "days"]),
+            Self::Retention { change: None } => {
+                let Retention { tenant: own, deployment } = windows::list(app, &tenant.id).await?;
+                let line = |WindowLine { class, repository, days }| {
+                    let scope = if class.deployment_default().is_some() {
+                        "deployment".into()
+                    } else {
+                        repository.unwrap_or(tenant.name.clone())
+                    };
+                    json!({"class": class, "scope": scope, "days": days.map_or(json!("forever"), Value::from)})
+                };
+                Output::table(own.into_iter().chain(deployment).map(line), &["class", "scope", "days"])
+            }
             Self::Retention { change: Some(change) } => change.run(context).await?,
             Self::Sweep { dry_run } => {
                 let (mode, verb) = if dry_run { (Mode::DryRun, "Would delete") } else { (Mode::Delete, "Deleted") };
@@ -105,15 +104,21 @@ impl RetentionCommand {
                 Output::sentence(&counts, format!("{verb} {}.", listed(&counts)))
             }
             Self::Hold(HoldCommand::Add { reason, repository }) => {
-                ensure!(!reason.trim().is_empty(), "--reason is empty: say why the data is held");
                 let repository = context.optional_repository(repository.as_ref()).await?;
                 let id = holds::add(
                     app,
+                    &Operator,
                     Scope::new(tenant, repository.as_ref()),
                     &Redactor::without_secrets().text(&reason),
                 )
                 .await?;
                 Output::sentence(json!({"id": id}), format!("The hold {id} stands."))
+            }
+            Self::Hold(HoldCommand::Confirm) => {
+                let tx = app.write().await?;
+                holds::confirm(&tx, &Operator).await?;
+                tx.commit().await?;
+                Output::sentence(json!({"confirmed": true}), "Expiry and erasure go on, in every tenant.".into())
             }
             Self::Hold(HoldCommand::List) => Output::table(
                 holds::list(app, Scope::tenant(&tenant.id)).await?,
@@ -121,7 +126,7 @@ impl RetentionCommand {
             ),
             Self::Hold(HoldCommand::Release { id }) => {
                 let tx = app.write().await?;
-                holds::release(&tx, &id).await?;
+                holds::release(&tx, &Operator, &id).await?;
                 tx.commit().await?;
                 Output::sentence(json!({"id": id}), format!("The hold {id} is released."))
             }
@@ -129,62 +134,21 @@ impl RetentionCommand {
     }
 }
 
-async fn windows(Context { app, tenant }: &Context) -> anyhow::Result<Vec<Value>> {
-    let db = &app.store.reader;
-    let (policies, mut lines) = (Policies::of(db, &tenant.id).await?, Vec::new());
-    let line = |class: Class, scope: &str, days: Option<i64>| json!({"class": class, "scope": scope, "days": days.map_or(json!("forever"), Value::from)});
-    for class in Class::value_variants().iter().copied() {
-        lines.push(match class.deployment_default() {
-            Some(_) => line(class, "deployment", Some(policies::window_ms(db, class).await? / DAY_MS)),
-            None => line(class, &tenant.name, policies.window(class, None).days().map(i64::from)),
-        });
-    }
-    for (row, id) in policies.rows.iter().filter_map(|row| Some((row, row.repository_id.as_ref()?))) {
-        lines.push(line(Class::Artifacts, &repositories::get(db, id).await?.name, row.days.map(i64::from)));
-    }
-    Ok(lines)
-}
-
 impl Change {
     async fn run(self, context: &Context) -> anyhow::Result<Output> {
-        let (Self::Set { class, days: Choice(window), repository, yes }, Context { app, tenant }) = (self, context);
-        let (db, repository) = (&app.store.reader, context.optional_repository(repository.as_ref()).await?);
-        let scope = Scope::new(tenant, repository.as_ref());
-        policies::validate(scope, class, window)?;
+        let (Self::Set { class, days, repository, yes }, Context { app, tenant }) = (self, context);
+        let repository = context.optional_repository(repository.as_ref()).await?;
         ensure!(
             class.deployment_default().is_none() || tenant.name == tenants::LOCAL,
             "`{class}` is one window for every tenant: leave --tenant out to set it"
         );
-
-        let (policies, mut windows, mut counts) =
-            (Policies::of(db, &tenant.id).await?, Windows::load(db).await?, Counts::new());
-        let is_shorter = if let Some(default) = class.deployment_default() {
-            let proposed = window.unwrap_or(Window::Days(default)).milliseconds().unwrap_or_default();
-            match class {
-                Class::Credentials => windows.credentials = proposed,
-                Class::Effects => windows.effects = proposed,
-                _ => {}
-            }
-            counts = sweep::sweep(app, &windows, Mode::DryRun).await?;
-            proposed < policies::window_ms(db, class).await?
-        } else {
-            let (current, proposed) =
-                (policies.window(class, scope.repository_id), policies.with(scope, class, window));
-            sweep::sweep_tenant(app, &proposed, &windows, Mode::DryRun, &mut counts).await?;
-            proposed.window(class, scope.repository_id) < current
-        };
-        if is_shorter && !yes {
-            bail!(
-                "this shortens the window, and the next sweep would delete {}: add --yes to go ahead",
-                listed(&counts)
-            );
-        }
-        let tx = app.write().await?;
-        policies::set(&tx, scope, class, window).await?;
-        tx.commit().await?;
-        Ok(Output::sentence(
-            json!({"would_delete": counts}),
-            format!("The window is set. The next sweep deletes {}.", listed(&counts)),
-        ))
+        let changed =
+            windows::change(app, &Operator, Scope::new(tenant, repository.as_ref()), class, days, yes).await?;
+        let counts = listed(&changed.would_delete);
+        ensure!(
+            changed.applied,
+            "this shortens the window, and the next sweep would delete {counts}: add --yes to go ahead"
+        );
+        Ok(Output::sentence(changed, format!("The window is set. The next sweep deletes {counts}.")))
     }
 }

@@ -7,9 +7,11 @@ use checkpost_protocol::{GitRef, Label, RepositoryName, Suite, Target, Trust};
 use clap::Subcommand;
 
 use super::{Context, Output};
+use crate::access::Action;
 use crate::access::Principal::Operator;
-use crate::runs::view::{self, Filter, Findings, RunDetail};
-use crate::runs::{self, Ending};
+use crate::paging::Paging;
+use crate::runs::view::{self, Findings, RunDetail};
+use crate::runs::{self, Ending, Vault};
 
 #[derive(Subcommand)]
 pub enum RunCommand {
@@ -51,38 +53,41 @@ pub enum RunCommand {
 
 impl RunCommand {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<Output> {
-        let Context { app, tenant } = context;
+        let app = &context.app;
         Ok(match self {
             Self::Create { repository, commit, git_ref, base, suite, labels, untrusted } => {
-                let (repository, target) =
-                    (context.repository(&repository).await?, Target { commit, git_ref, base, suite });
+                let (vault, target) = (
+                    Vault::of(app, context.repository(&repository).await?).await?,
+                    Target { commit, git_ref, base, suite },
+                );
                 let run = runs::queue(
                     app,
                     &Operator,
-                    repository,
+                    &vault,
                     target,
                     if untrusted { Trust::Untrusted } else { Trust::Trusted },
                     &labels,
                 )
                 .await?;
-                Output::sentence(view::line(app, &run).await?, format!("Queued the run {}.", run.id))
+                Output::sentence(view::line(&vault, &run)?, format!("Queued the run {}.", run.id))
             }
             Self::List { repository, limit } => {
-                let mut filter = Filter { limit, ..Filter::default() };
-                if let Some(name) = &repository {
-                    filter.repository_id = Some(context.repository(name).await?.id);
-                }
+                let reach = context.reach(context.optional_repository(repository.as_ref()).await?.as_ref());
                 let columns =
                     ["id", "state", "decision", "repository", "ref", "suite", "errors", "warnings", "created_at"];
-                Output::table(view::list(app, &Operator, &tenant.id, filter).await?, &columns)
+                Output::table(view::list(reach, &Paging::first(limit)).await?.items, &columns)
             }
             Self::Show { id } => {
-                let run = view::detail(app, &Operator, &id, Findings::All).await?;
+                let run =
+                    view::detail(app, &runs::get(app, &Operator, Action::Read, &id).await?, Findings::All).await?;
                 Output::sentence(&run, described(&run)?)
             }
             Self::Cancel { id } => {
-                let run = runs::cancel(app, &Operator, &id).await?;
-                Output::sentence(view::line(app, &run).await?, format!("Cancelled the run {id}."))
+                let run = runs::get(app, &Operator, Action::Write, &id).await?;
+                Output::sentence(
+                    view::line(&run.vault, &runs::cancel(app, &Operator, &run).await?)?,
+                    format!("Cancelled the run {id}."),
+                )
             }
         })
     }

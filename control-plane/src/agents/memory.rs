@@ -5,15 +5,18 @@ use std::time::{Duration, Instant};
 
 use checkpost_protocol::agents::{MemoryHeld, MemoryToDrop};
 use checkpost_protocol::{LONGEST_WAIT_SECONDS, Label};
+use schemars::JsonSchema;
 use sea_orm::sea_query::Expr;
 use sea_orm::*;
+use serde::Serialize;
 
-use crate::access::Principal;
+use crate::access::{Principal, Reach};
 use crate::app::App;
 use crate::audit::{self, Event};
-use crate::clock::MINUTE_MS;
+use crate::clock::{MINUTE_MS, timestamp};
 use crate::error::Result;
 use crate::lifecycle::Scope;
+use crate::paging::{Page, Paging};
 use crate::repositories::Repository;
 use crate::runners::{self, Runner};
 use crate::runs::{Run, Vault};
@@ -72,14 +75,48 @@ pub(super) async fn note_copy(tx: &Tx, run: &Run, runner: &Runner) -> Result<()>
     .map(drop)
 }
 
-fn in_scope(scope: Scope<'_>) -> Expr {
-    let of_tenant = Column::TenantId.eq(scope.tenant_id);
-    scope.repository_id.into_iter().fold(of_tenant, |all, id| all.and(Column::RepositoryId.eq(id)))
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "MemoryRevocation")]
+pub(crate) struct RevocationLine {
+    pub(crate) repository: String,
+    pub(crate) prefix: Label,
+    pub(crate) created_at: String,
+}
+
+/// Newest first.
+pub(crate) async fn revocations(reach: Reach<'_>, paging: &Paging) -> Result<Page<RevocationLine>> {
+    let rows = revocation::Entity::find().filter(reach.rows());
+    let rows = paging.newest(reach.db(), rows, revocation::Column::Id, |it| it.id.clone()).await?;
+    let line = |Vault { repository, key }: &Vault, row: revocation::Model| {
+        let (repository, created_at) = (repository.name.clone(), timestamp(row.created_ms));
+        Ok(RevocationLine { repository, prefix: key.open(&row.id, &row.sealed_prefix)?, created_at })
+    };
+    reach.open(rows, |it| &it.repository_id, line).await
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "MemoryCopy")]
+pub(crate) struct CopyLine {
+    pub(crate) repository: String,
+    pub(crate) runner: String,
+    pub(crate) state: State,
+    pub(crate) seen_at: String,
+}
+
+pub(crate) async fn copies(reach: Reach<'_>, paging: &Paging) -> Result<Page<CopyLine>> {
+    let rows = Entity::find().filter(reach.rows()).all(reach.db()).await?;
+    let rows = paging.ascending(rows, |it| format!("{}-{}", it.repository_id, it.runner_id));
+    let runners = runners::list(reach.db(), &reach.tenant.id).await?;
+    let line = |vault: &Vault, copy::Model { runner_id, state, seen_ms, .. }| {
+        let runner = runners.iter().find(|it| it.row.id == runner_id).map_or(runner_id, |it| it.row.name.clone());
+        Ok(CopyLine { repository: vault.repository.name.clone(), runner, state, seen_at: timestamp(seen_ms) })
+    };
+    reach.open(rows, |it| &it.repository_id, line).await
 }
 
 pub(crate) async fn ask_to_drop(tx: &Tx, scope: Scope<'_>) -> Result<()> {
     let asking = Entity::update_many().col_expr(Column::State, Expr::value(State::ToDrop));
-    Ok(asking.filter(in_scope(scope)).filter(Column::State.eq(State::Kept)).exec(&**tx).await.map(drop)?)
+    Ok(asking.filter(scope.rows()).filter(Column::State.eq(State::Kept)).exec(&**tx).await.map(drop)?)
 }
 
 /// A daemon asks between its claims. Its key may have been rotated since it got its copy.
@@ -104,7 +141,7 @@ pub(crate) async fn compare(tx: &Tx, held: &MemoryHeld) -> Result<MemoryToDrop> 
 pub(crate) async fn await_confirmations(app: &App, scope: Scope<'_>) -> Result<()> {
     let deadline = Instant::now() + Duration::from_secs(LONGEST_WAIT_SECONDS + 10);
     let awaited =
-        in_scope(scope).and(Column::State.eq(State::ToDrop)).and(Column::SeenMs.gt(app.clock.now_ms() - MINUTE_MS));
+        scope.rows().and(Column::State.eq(State::ToDrop)).and(Column::SeenMs.gt(app.clock.now_ms() - MINUTE_MS));
     while Instant::now() < deadline && Entity::find().filter(awaited.clone()).exists(&app.store.reader).await? {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
@@ -114,7 +151,7 @@ pub(crate) async fn await_confirmations(app: &App, scope: Scope<'_>) -> Result<(
 /// By runner: whether it has dropped all that it had.
 pub(crate) async fn confirmations(db: &impl ConnectionTrait, scope: Scope<'_>) -> Result<BTreeMap<String, bool>> {
     let mut runners = BTreeMap::new();
-    for copy in Entity::find().filter(in_scope(scope)).all(db).await? {
+    for copy in Entity::find().filter(scope.rows()).all(db).await? {
         *runners.entry(copy.runner_id).or_insert(true) &= copy.state == State::Dropped;
     }
     Ok(runners)

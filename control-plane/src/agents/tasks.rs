@@ -2,15 +2,19 @@
 
 use checkpost_protocol::Label;
 use checkpost_protocol::agents::{self as protocol, TaskReport};
+use schemars::JsonSchema;
 use sea_orm::sea_query::Expr;
 use sea_orm::*;
 use serde::Serialize;
 
 use super::{Verdict, memory, usage};
+use crate::access::Reach;
 use crate::app::App;
 use crate::error::Result;
+use crate::paging::{Page, Paging};
 use crate::runners::Runner;
-use crate::runs::{Ending, Origin, Run, State, Vault};
+use crate::runs::view::{self, RunLine};
+use crate::runs::{self, Ending, Origin, Run, State, Vault};
 use crate::store::{Tx, stored_enum, table};
 
 stored_enum!(Kind { Fix = "fix", Review = "review", });
@@ -39,17 +43,25 @@ table!(task = "tasks" {
 });
 pub(super) use task::{Column, Entity, Model as Task};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Task")]
 pub(crate) struct TaskLine {
-    pub(super) agent: String,
-    pub(super) kind: Kind,
-    number: i64,
-    pub(super) verdict: Option<Verdict>,
+    pub(crate) agent: String,
+    pub(crate) kind: Kind,
+    /// Of the issue or the pull request.
+    pub(crate) number: i64,
+    pub(crate) verdict: Option<Verdict>,
     /// Once it is pushed.
-    pub(super) branch: Option<String>,
-    pub(super) pull_number: Option<i64>,
+    pub(crate) branch: Option<String>,
+    pub(crate) pull_number: Option<i64>,
     check_run_url: Option<String>,
-    pub(super) report: Option<TaskReport>,
+    pub(crate) report: Option<TaskReport>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct TaskRun {
+    pub(crate) run: RunLine,
+    pub(crate) task: TaskLine,
 }
 
 impl TaskLine {
@@ -127,11 +139,26 @@ pub(crate) async fn for_lease(app: &App, vault: &Vault, run: &Run) -> Result<Opt
 }
 
 pub(crate) async fn line(db: &impl ConnectionTrait, vault: &Vault, run: &Run) -> Result<Option<TaskLine>> {
-    let Some(task) = of(db, run).await? else { return Ok(None) };
+    of(db, run).await?.map(|task| line_of(vault, run, task)).transpose()
+}
+
+/// Newest first.
+pub(crate) async fn list(reach: Reach<'_>, paging: &Paging) -> Result<Page<TaskRun>> {
+    let tasks = Entity::find().filter(reach.rows());
+    let Page { items, next_cursor } =
+        paging.newest(reach.db(), tasks, Column::RunId, |task| task.run_id.clone()).await?;
+    let mut runs = runs::by_id(reach.db(), items.iter().map(|task| &task.run_id)).await?;
+    let items = items.into_iter().filter_map(|task| Some((runs.remove(&task.run_id)?, task))).collect();
+    let line =
+        |vault: &Vault, (run, task)| Ok(TaskRun { run: view::line(vault, &run)?, task: line_of(vault, &run, task)? });
+    reach.open(Page { items, next_cursor }, |(run, _)| &run.repository_id, line).await
+}
+
+fn line_of(vault: &Vault, run: &Run, task: Task) -> Result<TaskLine> {
     let report: Option<TaskReport> =
         task.sealed_report.as_ref().map(|it| vault.key.open(&task.place("report"), it)).transpose()?;
     let is_pushed = run.cause == Some(Ending::Reported) && report.as_ref().is_some_and(|it| it.has_commits);
     let branch = is_pushed.then(|| task.branch(run));
     let Task { agent, kind, number, verdict, pull_number, check_run_url, .. } = task;
-    Ok(Some(TaskLine { agent, kind, number, verdict, branch, pull_number, check_run_url, report }))
+    Ok(TaskLine { agent, kind, number, verdict, branch, pull_number, check_run_url, report })
 }

@@ -1,13 +1,16 @@
 //! Daily totals, which outlast the runs that they count.
 
+use schemars::JsonSchema;
 use sea_orm::sea_query::{Expr, OnConflict};
 use sea_orm::*;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::tasks::Task;
+use crate::access::Reach;
 use crate::clock::{DAY_MS, timestamp};
 use crate::error::Result;
-use crate::repositories;
+use crate::paging::{Page, Paging};
+use crate::runs::Vault;
 use crate::store::{Tx, table};
 
 table!(total = "agent_usage" {
@@ -44,12 +47,24 @@ pub(super) async fn count(tx: &Tx, task: &Task, outcome: String) -> Result<()> {
     Ok(Entity::insert(row.into_active_model()).on_conflict(adding).exec_without_returning(&**tx).await.map(drop)?)
 }
 
-pub(crate) async fn list(db: &impl ConnectionTrait, tenant_id: &str, since_ms: i64) -> Result<Vec<Value>> {
-    let repositories = repositories::list(db, tenant_id).await?;
-    let totals = Entity::find().filter(Column::TenantId.eq(tenant_id)).filter(Column::DayMs.gt(since_ms));
-    let line = |it: total::Model| {
-        let repository = repositories.iter().find(|repository| repository.id == it.repository_id).map(|it| &it.name);
-        json!({"day": timestamp(it.day_ms)[..10], "repository": repository, "agent": it.agent, "outcome": it.outcome, "tasks": it.tasks, "seconds": it.seconds})
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Usage")]
+pub(crate) struct UsageLine {
+    pub(crate) day: String,
+    pub(crate) repository: String,
+    pub(crate) agent: String,
+    pub(crate) outcome: String,
+    pub(crate) tasks: i64,
+    pub(crate) seconds: i64,
+}
+
+/// Newest first.
+pub(crate) async fn list(reach: Reach<'_>, since_ms: i64, paging: &Paging) -> Result<Page<UsageLine>> {
+    let totals = Entity::find().filter(reach.rows()).filter(Column::DayMs.gt(since_ms));
+    let totals = paging.newest(reach.db(), totals, Column::Id, |it| it.id.clone()).await?;
+    let line = |vault: &Vault, total::Model { day_ms, agent, outcome, tasks, seconds, .. }| {
+        let (day, repository) = (timestamp(day_ms)[..10].into(), vault.repository.name.clone());
+        Ok(UsageLine { day, repository, agent, outcome, tasks, seconds })
     };
-    Ok(totals.order_by_asc(Column::Id).all(db).await?.into_iter().map(line).collect())
+    reach.open(totals, |it| &it.repository_id, line).await
 }

@@ -39,14 +39,14 @@ table!(
 );
 pub(crate) use artifact::{Column, Entity, Model as Artifact};
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub(crate) struct ArtifactLine {
     pub(crate) id: String,
     run_id: String,
     attempt: i32,
     #[serde(flatten)]
     pub(crate) declared: protocol::Artifact,
-    replaced: bool,
+    pub(crate) replaced: bool,
     created_at: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) url: Option<String>,

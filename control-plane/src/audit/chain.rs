@@ -11,8 +11,10 @@ use sha2::{Digest, Sha256};
 
 use super::event::{self, Column, Entity};
 use crate::app::App;
+use crate::clock::Clock;
 use crate::error::Result;
 use crate::lifecycle::holds::Unheld;
+use crate::sealing::KeyStore;
 use crate::store::{settings, table};
 use crate::tenants;
 
@@ -100,7 +102,7 @@ pub(crate) async fn chain_all(app: &App) -> Result<()> {
     for tenant_id in waiting.into_tuple::<String>().all(&app.store.reader).await? {
         // One tenant's broken log must not stop the others'.
         if let Err(error) = chain(app, &tenant_id).await {
-            tracing::error!("the audit log of the tenant {tenant_id} cannot be chained: {error:#}");
+            tracing::error!(tenant = tenant_id, error = error.for_log(), "an audit log cannot be chained");
         }
     }
     Ok(())
@@ -176,9 +178,9 @@ pub(crate) async fn trim_oldest(app: &App, unheld: &Unheld<'_>, tenant_id: &str,
     Ok(Ord::max(removed.rows_affected, 1))
 }
 
-/// For an erasure, after which the log starts anew, whatever state it was in.
-pub(crate) async fn forget_head(app: &App, tenant_id: &str) -> Result<()> {
-    let tx = app.keys.store().write(&app.clock).await?;
+/// For an erasure, after which the log starts anew, and for a restore, after which it goes on from an earlier end.
+pub(crate) async fn forget_head(keys: &KeyStore, clock: &Clock, tenant_id: &str) -> Result<()> {
+    let tx = keys.store().write(clock).await?;
     settings::set(&tx, &head_setting(tenant_id), "").await?;
     tx.commit().await
 }

@@ -5,11 +5,12 @@ pub(crate) mod chain;
 use std::collections::BTreeMap;
 
 use checkpost_findings::Decision;
+use schemars::JsonSchema;
 use sea_orm::*;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::access::Principal;
+use crate::access::{Permission, Principal};
 use crate::agents::Verdict;
 use crate::app::App;
 use crate::artifacts::deletions::{Outcome, Reason};
@@ -18,6 +19,7 @@ use crate::error::Result;
 use crate::github::Routing;
 use crate::lifecycle::erasures::Cause;
 use crate::lifecycle::policies::Class;
+use crate::paging::{Page, Paging};
 use crate::runs::Ending;
 use crate::store::{Tx, table};
 
@@ -76,11 +78,11 @@ pub(crate) enum Event<'a> {
     #[serde(rename = "workspace_cleanup_failed")]
     WorkspaceCleanupFailed { run_id: Option<&'a str> },
     #[serde(rename = "token.created")]
-    TokenCreated { may_write: bool },
+    TokenCreated { permission: Permission, is_operators: bool },
     #[serde(rename = "token.revoked")]
     TokenRevoked,
     #[serde(rename = "sign_in_link.created")]
-    SignInLinkCreated,
+    SignInLinkCreated { permission: Permission, is_operators: bool },
     #[serde(rename = "session.started")]
     SessionStarted,
     #[serde(rename = "run.created")]
@@ -95,6 +97,12 @@ pub(crate) enum Event<'a> {
     RunCancelled { cause: Ending },
     #[serde(rename = "baseline.updated")]
     BaselineUpdated,
+    #[serde(rename = "run.rerun_requested")]
+    RerunRequested,
+    #[serde(rename = "finding.dismissed")]
+    FindingDismissed { run_id: &'a str },
+    #[serde(rename = "finding.restored")]
+    FindingRestored,
     #[serde(rename = "api.read")]
     ApiRead { route: &'a str },
     #[serde(rename = "api.refused")]
@@ -129,6 +137,14 @@ pub(crate) enum Event<'a> {
     HoldAdded { repository_id: Option<&'a str> },
     #[serde(rename = "hold.released")]
     HoldReleased,
+    #[serde(rename = "holds.confirmed")]
+    HoldsConfirmed,
+    #[serde(rename = "store.backed_up")]
+    BackedUp,
+    #[serde(rename = "store.restored")]
+    Restored { backup_ms: i64 },
+    #[serde(rename = "export.requested")]
+    ExportRequested { repository_id: Option<&'a str> },
     #[serde(rename = "export.created")]
     ExportCreated { repository_id: Option<&'a str> },
     #[serde(rename = "export.downloaded")]
@@ -178,13 +194,26 @@ pub(crate) async fn record_alone(
     tx.commit().await
 }
 
-/// The latest events, oldest first.
-pub(crate) async fn list(db: &impl ConnectionTrait, tenant_id: &str, limit: u32) -> Result<Vec<Value>> {
-    let of_tenant = event::Entity::find().filter(event::Column::TenantId.eq(tenant_id));
-    let events = of_tenant.order_by_desc(event::Column::Id).limit(u64::from(limit)).all(db).await?;
-    let shown = events.into_iter().rev().map(|event::Model { id, at_ms, kind, actor, subject, metadata, .. }| {
-        let metadata = metadata.parse::<Value>().unwrap_or_default();
-        json!({"id": id, "at": timestamp(at_ms), "type": kind, "actor": actor, "subject": subject, "metadata": metadata})
-    });
-    Ok(shown.collect())
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "AuditEvent")]
+pub(crate) struct EventLine {
+    id: i64,
+    pub(crate) at: String,
+    pub(crate) r#type: String,
+    pub(crate) actor: String,
+    pub(crate) subject: String,
+    pub(crate) metadata: BTreeMap<String, Value>,
+}
+
+/// Newest first.
+pub(crate) async fn list(db: &impl ConnectionTrait, tenant_id: &str, paging: &Paging) -> Result<Page<EventLine>> {
+    let events = event::Entity::find()
+        .filter(event::Column::TenantId.eq(tenant_id))
+        .apply_if(paging.number::<i64>()?, |events, id| events.filter(event::Column::Id.lt(id)))
+        .order_by_desc(event::Column::Id);
+    let events = paging.cut(events.limit(paging.limit as u64 + 1).all(db).await?, |event| event.id.to_string());
+    Ok(events.map(|event::Model { id, at_ms, kind, actor, subject, metadata, .. }| {
+        let metadata = serde_json::from_str(&metadata).unwrap_or_default();
+        EventLine { id, at: timestamp(at_ms), r#type: kind, actor, subject, metadata }
+    }))
 }

@@ -86,8 +86,8 @@ impl Accounts<'_> {
         Ok(Ok(tenant))
     }
 
-    fn request(&self, cause: Cause) -> Request {
-        Request { cause, from_ms: self.tx.now, owner_id: self.sender_id, exports: true }
+    fn request(&self, cause: Cause) -> Request<'static> {
+        Request { who: &System, cause, from_ms: self.tx.now, owner_id: self.sender_id, exports: true }
     }
 
     async fn existing(&self, account: &Account) -> Result<Option<Tenant>> {

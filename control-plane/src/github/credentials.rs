@@ -29,7 +29,7 @@ pub(super) struct CredentialOptions {
 
 /// As GitHub hands it over, and as it is saved.
 #[derive(Serialize, Deserialize)]
-pub(super) struct SavedApp {
+pub(crate) struct SavedApp {
     #[serde(default)]
     pub(super) host: String,
     pub(super) id: u64,
@@ -41,11 +41,11 @@ pub(super) struct SavedApp {
 
 impl SavedApp {
     /// Beside the keys, and so outside the data's backups.
-    pub(super) fn path(folder: &Path) -> PathBuf {
+    pub(crate) fn path(folder: &Path) -> PathBuf {
         folder.join("keys/github-app.json")
     }
 
-    fn read(folder: &Path) -> anyhow::Result<Option<Self>> {
+    pub(crate) fn read(folder: &Path) -> anyhow::Result<Option<Self>> {
         let path = Self::path(folder);
         let bytes = path
             .exists()

@@ -11,7 +11,6 @@ mod heads;
 pub(crate) mod inbox;
 pub(crate) mod installations;
 pub(crate) mod oidc;
-pub(crate) mod owners;
 pub(crate) mod payloads;
 pub(crate) mod probes;
 mod report;
@@ -19,6 +18,7 @@ pub(crate) mod routing;
 pub(crate) mod setup;
 pub(crate) mod sync;
 pub(crate) mod tokens;
+pub(crate) mod users;
 pub(crate) mod workflow_jobs;
 
 use std::path::Path;
@@ -27,12 +27,14 @@ use checkpost_github::Api;
 use checkpost_protocol::ServerUrl;
 use octocrab::models::webhook_events::verify_signature;
 
+pub(crate) use self::credentials::SavedApp;
 use self::credentials::{CredentialOptions, Credentials};
 use self::oidc::Issuers;
 pub(crate) use self::routing::Routing;
 use self::tokens::Tokens;
 use crate::error::Result;
 use crate::jobs::{self, Owner, Work};
+use crate::repositories::Repository;
 use crate::store::Tx;
 
 /// Which GitHub.
@@ -85,6 +87,7 @@ pub(crate) struct GitHub {
     http: reqwest::Client,
     credentials: Credentials,
     tokens: Tokens,
+    checked: users::Checked,
     pub(crate) issuers: Issuers,
 }
 
@@ -95,7 +98,7 @@ impl GitHub {
         let listed: Vec<_> = options.oidc_issuer.iter().map(ToString::to_string).collect();
         let issuers = Issuers::new(if listed.is_empty() { vec![host.issuer()] } else { listed }, http.clone());
         let credentials = Credentials::load(&options.credentials, folder, &host)?;
-        Ok(Self { host, http, credentials, tokens: Tokens::default(), issuers })
+        Ok(Self { host, http, credentials, tokens: Tokens::default(), checked: users::Checked::default(), issuers })
     }
 
     /// Asks for what was missed while no server ran.
@@ -113,6 +116,25 @@ impl GitHub {
             .iter()
             .chain(marketplace_secret.iter().filter(|_| matches!(event, "marketplace_purchase" | "ping")));
         secrets.any(|secret| verify_signature(signature, secret, body).is_ok())
+    }
+
+    pub(crate) fn has_app(&self) -> bool {
+        self.credentials.app.is_some()
+    }
+
+    pub(crate) fn has_webhook_secret(&self) -> bool {
+        self.credentials.webhook_secret.is_some()
+    }
+
+    /// `None` for a repository that is known to be elsewhere.
+    pub(crate) fn web_url(&self, repository: &Repository) -> Option<String> {
+        let own = self.host.github_url.join(&format!("/{}", repository.name));
+        let is_here = match &repository.git_url {
+            _ if repository.github_id.is_some() => true,
+            Some(url) => url.trim_end_matches(".git") == own,
+            None => !repository.name.starts_with("local/"),
+        };
+        is_here.then_some(own)
     }
 
     fn api(&self, token: Option<&str>) -> Result<Api> {

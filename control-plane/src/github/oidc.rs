@@ -104,7 +104,7 @@ impl Issuers {
             match self.fetch_keys(issuer).await {
                 Ok(set) => *keys = Keys { set: Some(set), fetched_ms: now_ms },
                 Err(error) => {
-                    tracing::error!("cannot fetch the keys of {issuer}: {error:#}");
+                    tracing::error!(%issuer, error = format!("{error:#}"), "an issuer's keys cannot be fetched");
                     return Err(refuse(ErrorCode::Unavailable, "the server cannot reach the OIDC issuer: try again"));
                 }
             }

@@ -2,8 +2,9 @@
 
 use checkpost_protocol::{Diagnostic, ErrorCode, Probe};
 use checkpost_redact::Redactor;
+use schemars::JsonSchema;
 use sea_orm::*;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::oidc::Proof;
 use super::{dispatches, installations, workflow_jobs};
@@ -37,7 +38,7 @@ fn newest_first(repository: &Repository) -> Select<Entity> {
 }
 
 /// Returns the revision's number.
-pub(crate) async fn start(tx: &Tx, repository: &Repository) -> Result<i32> {
+pub(crate) async fn start(tx: &Tx, who: &Principal, repository: &Repository) -> Result<i32> {
     tenants::lock(tx, &repository.tenant_id).await?.require_active()?;
     if installations::live(&**tx, &repository.tenant_id).await?.and(repository.github_id).is_none() {
         return Err(refuse(
@@ -57,14 +58,7 @@ pub(crate) async fn start(tx: &Tx, repository: &Repository) -> Result<i32> {
         ended_ms: None,
     };
     tx.insert(revision.into_active_model()).await?;
-    audit::record(
-        tx,
-        &repository.tenant_id,
-        &Principal::Operator,
-        &repository.id,
-        Event::SetupProbed { revision: number },
-    )
-    .await?;
+    audit::record(tx, &repository.tenant_id, who, &repository.id, Event::SetupProbed { revision: number }).await?;
     Ok(number)
 }
 
@@ -99,15 +93,28 @@ async fn end(app: &App, tx: &Tx, id: &str, diagnostics: &[Diagnostic]) -> Result
     .await
 }
 
-pub(crate) async fn list(app: &App, repository: &Repository) -> Result<Vec<Value>> {
-    let key = app.keys.get(&repository.key_id).await?;
-    let line = |revision: Revision| {
-        let diagnostics: Option<Vec<Diagnostic>> =
-            revision.sealed_diagnostics.map(|sealed| key.open(&revision.id, &sealed)).transpose()?;
-        let created_at = timestamp(revision.created_ms);
-        Ok(
-            json!({"repository": repository.name, "revision": revision.number, "state": revision.state, "created_at": created_at, "diagnostics": diagnostics.unwrap_or_default()}),
-        )
-    };
-    newest_first(repository).all(&app.store.reader).await?.into_iter().map(line).collect()
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "SetupRevision")]
+pub(crate) struct RevisionLine {
+    repository: String,
+    pub(crate) revision: i32,
+    pub(crate) state: State,
+    pub(crate) created_at: String,
+    pub(crate) diagnostics: Vec<Diagnostic>,
+}
+
+/// Newest first.
+pub(crate) async fn list(app: &App, repository: &Repository, most: Option<u64>) -> Result<Vec<RevisionLine>> {
+    let mut lines = Vec::new();
+    for Revision { id, number, state, sealed_diagnostics, created_ms, .. } in
+        newest_first(repository).limit(most).all(&app.store.reader).await?
+    {
+        let diagnostics = match sealed_diagnostics {
+            Some(sealed) => app.keys.get(&repository.key_id).await?.open(&id, &sealed)?,
+            None => Vec::new(),
+        };
+        let (repository, created_at) = (repository.name.clone(), timestamp(created_ms));
+        lines.push(RevisionLine { repository, revision: number, state, created_at, diagnostics });
+    }
+    Ok(lines)
 }

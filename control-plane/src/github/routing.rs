@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::jobs::{self, Work};
 use crate::repositories::{self, Repository};
 use crate::runners;
-use crate::runs::{self, Origin, Provenance, State, Vault, endings};
+use crate::runs::{self, Authorized, Origin, Provenance, State, Vault, endings};
 use crate::store::{Tx, stored_enum};
 use crate::tenants::{self, Tenant};
 
@@ -39,7 +39,7 @@ stored_enum!(
     }
 );
 
-pub(super) fn of(tenant: &Tenant, repository: &Repository) -> Routing {
+pub(crate) fn of(tenant: &Tenant, repository: &Repository) -> Routing {
     repository.routing.unwrap_or(tenant.routing)
 }
 
@@ -62,6 +62,7 @@ pub(crate) async fn set(tx: &Tx, tenant_id: &str, repository_id: Option<&str>, r
 
 struct Router<'a> {
     tx: &'a Tx,
+    who: &'a Principal,
     routing: Routing,
     vault: Vault,
 }
@@ -76,7 +77,12 @@ pub(super) async fn route(
     if matches!(action, RepositoryAction::Update | RepositoryAction::TransferFrom(_) | RepositoryAction::Delete) {
         return Ok(Outcome::Applied);
     }
-    let router = Router { tx, routing: of(tenant, &repository), vault: Vault::of(app, repository).await? };
+    let router = Router {
+        tx,
+        who: &Principal::System,
+        routing: of(tenant, &repository),
+        vault: Vault::of(app, repository).await?,
+    };
     let repository = &router.vault.repository;
     match action {
         _ if !tenant.is_active() => Ok(Outcome::Ignored("suspended")),
@@ -101,6 +107,13 @@ pub(super) async fn route(
         }
         RepositoryAction::Update | RepositoryAction::TransferFrom(_) | RepositoryAction::Delete => Ok(Outcome::Applied),
     }
+}
+
+/// As the button on its Check Run does.
+pub(crate) async fn rerun(tx: &Tx, who: &Principal, Authorized { run, vault, tenant }: &Authorized) -> Result<Outcome> {
+    let routing = of(&tenants::lock(tx, &tenant.id).await?, &vault.repository);
+    let check = check_runs::find(&**tx, &run.id).await?.filter(|_| routing != Routing::Disabled);
+    Router { tx, who, routing, vault: vault.clone() }.rerun(check.into_iter().collect()).await
 }
 
 impl Router<'_> {
@@ -172,7 +185,7 @@ impl Router<'_> {
     }
 
     async fn start(&self, target: Target, provenance: Provenance, pull_number: Option<i64>) -> Result<Outcome> {
-        let run = runs::create(self.tx, &Principal::System, &self.vault, target, provenance).await?;
+        let run = runs::create(self.tx, self.who, &self.vault, target, provenance).await?;
         check_runs::add(self.tx, &run, CheckRun { pull_number, ..CheckRun::of(&run) }).await?;
         endings::limit_waiting(self.tx, &run).await?;
         if run.origin == Origin::Dispatch {

@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 use super::credentials::SavedApp;
 use super::tokens::{AGENT_PERMISSIONS, PERMISSIONS};
 use super::{Host, payloads};
-use crate::app::{create_private_folder, write_private};
+use crate::private_files::{create_private_folder, write_private};
 
 /// GitHub's code lasts no longer.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
@@ -56,6 +56,8 @@ fn manifest(options: &SetupOptions, redirect_url: &str) -> Value {
             permissions.insert(name.into(), level.into());
         }
     }
+    // For telling an organization's owners when they sign in.
+    permissions.insert("members".into(), "read".into());
     let url = &options.public_url;
     let events: Vec<_> =
         payloads::SUBSCRIBED.into_iter().chain(payloads::FOR_AGENTS.into_iter().filter(|_| options.agents)).collect();

@@ -1,33 +1,19 @@
 //! The routes for agents' tasks and memory.
 
-use std::sync::Arc;
-
+use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::routing::post;
-use axum::{Json, Router};
 use checkpost_protocol::agents::*;
-use checkpost_protocol::{Acknowledged, Label, REQUEST_BYTES, RepositoryName, routes};
-use serde::Deserialize;
+use checkpost_protocol::routes;
 
-use super::api::Caller;
 use super::body::{self, Id};
 use super::signed::{Signed, Unverified, signed_bytes, signed_json};
-use super::{Service, Shared};
-use crate::access::Action;
+use super::{Routes, Shared};
 use crate::agents::{memory, reports};
 use crate::error::Result;
-use crate::repositories;
 
-pub(super) fn runner_routes() -> Router<Arc<Service>> {
-    Router::new()
-        .route(routes::GIT_ACCESS, post(git_access))
-        .route(routes::ENVELOPE, post(envelope))
-        .route(routes::MEMORY, post(memory_held))
-}
-
-pub(super) fn api_routes() -> Router<Arc<Service>> {
-    Router::new().route("/api/v1/memory/revoke", post(revoke))
+pub(super) fn add(all: &mut Routes) {
+    all.post(routes::GIT_ACCESS, git_access).post(routes::ENVELOPE, envelope).post(routes::MEMORY, memory_held);
 }
 
 async fn git_access(State(service): Shared, signed: Signed, Id(lease): Id, body: Body) -> Result<Json<GitAccess>> {
@@ -49,17 +35,4 @@ async fn memory_held(State(service): Shared, signature: Unverified, body: Body) 
     nonce.consume(&tx).await?;
     let to_drop = memory::compare(&tx, &held).await?;
     tx.commit().await.map(|()| Json(to_drop))
-}
-
-#[derive(Deserialize)]
-struct Revocation {
-    repository: RepositoryName,
-    prefix: Label,
-}
-
-async fn revoke(State(service): Shared, Caller { who, tenant_id }: Caller, body: Body) -> Result<Json<Acknowledged>> {
-    let Revocation { repository, prefix } = body::json(&body::read(body, REQUEST_BYTES).await?)?;
-    let repository =
-        repositories::named(&service.app.store.reader, &who, Action::ManageRuns, &tenant_id, &repository).await?;
-    memory::revoke(&service.app, &who, repository, &prefix).await.map(|()| Json(Acknowledged {}))
 }

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
-use axum::extract::{FromRequestParts, Path, Query};
+use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
 use checkpost_findings::{limits, nests_too_deep};
@@ -59,6 +59,13 @@ pub(super) fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     serde_json::from_str(text).map_err(|error| invalid("body", &error.to_string()))
 }
 
+/// A query, or a form. A field that was left empty counts as missing.
+pub(super) fn fields<T: DeserializeOwned>(what: &str, encoded: &[u8]) -> Result<T> {
+    let filled = url::form_urlencoded::parse(encoded).filter(|(_, value)| !value.is_empty());
+    let filled = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(filled).finish();
+    serde_html_form::from_str(&filled).map_err(|error| invalid(what, &error.to_string()))
+}
+
 /// A parser's message can quote what it was given.
 fn invalid(what: &str, parser_says: &str) -> Error {
     let words: checkpost_findings::Name = checkpost_redact::Redactor::without_secrets().text(parser_says);
@@ -84,8 +91,6 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Parameters<T> 
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        Query::try_from_uri(&parts.uri)
-            .map(|Query(query)| Self(query))
-            .map_err(|error| invalid("query", &error.body_text()))
+        fields("query", parts.uri.query().unwrap_or_default().as_bytes()).map(Self)
     }
 }

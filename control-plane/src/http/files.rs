@@ -1,18 +1,15 @@
 //! Bytes in under a capability, and out under a signed link.
 
-use std::sync::Arc;
-
+use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, put};
-use axum::{Json, Router};
 use checkpost_protocol::{Acknowledged, ErrorCode, UPLOAD_HEADER, routes};
 use futures_util::{Stream, StreamExt};
 
 use super::body::{Id, Parameters};
-use super::{Service, Shared};
+use super::{Routes, Service, Shared, trail};
 use crate::access::Principal::System;
 use crate::artifacts::{self, uploads};
 use crate::audit::{self, Event};
@@ -21,11 +18,13 @@ use crate::lifecycle::exports;
 use crate::links::{self, Signed};
 use crate::tenants;
 
-pub(super) fn routes() -> Router<Arc<Service>> {
-    Router::new()
-        .route(routes::UPLOAD, put(upload))
-        .route("/runs/{run}/artifacts/{id}", get(artifact))
-        .route("/exports/{id}", get(export))
+type PathIds = std::result::Result<Path<(String, String)>, axum::extract::rejection::PathRejection>;
+
+const ARTIFACT: &str = "/runs/{run}/artifacts/{id}";
+const EXPORT: &str = "/exports/{id}";
+
+pub(super) fn add(all: &mut Routes) {
+    all.put(routes::UPLOAD, upload).get(ARTIFACT, artifact).get(EXPORT, export);
 }
 
 async fn upload(State(service): Shared, headers: HeaderMap, body: Body) -> Result<Json<Acknowledged>> {
@@ -53,28 +52,46 @@ fn attachment(name: &str, size: i64, bytes: impl Stream<Item = Result<Bytes>> + 
     (headers, Body::from_stream(bytes)).into_response()
 }
 
-async fn artifact(
-    State(service): Shared,
-    Path((run_id, id)): Path<(String, String)>,
-    Parameters(link): Parameters<Signed>,
-) -> Result<Response> {
-    let app = &service.app;
-    links::is_valid(app, &artifacts::download_path(&run_id, &id), &link).await?.then_some(()).ok_or_else(dead_link)?;
-    let (artifact, vault) = artifacts::get(app, &id).await?;
-    if vault.repository.removed_ms.is_some() || !tenants::get(&app.store.reader, &artifact.tenant_id).await?.is_active()
-    {
-        return Err(dead_link());
+async fn audited(service: &Service, route: &str, download: impl Future<Output = Result<Response>>) -> Result<Response> {
+    let answer = download.await;
+    if let Err(Error::Refused(problem)) = &answer {
+        trail::refused_stranger(service, None, route, problem.status).await?;
     }
-    audit::record_alone(app, &artifact.tenant_id, &System, &id, Event::ArtifactDownloaded).await?;
-    Ok(attachment(
-        &artifact.line(&vault)?.declared.name,
-        artifact.size,
-        artifact.read_if_whole(app, &vault).await?.ok_or_else(dead_link)?,
-    ))
+    answer
 }
 
-async fn export(State(service): Shared, Id(id): Id, Parameters(link): Parameters<Signed>) -> Result<Response> {
-    links::is_valid(&service.app, &exports::download_path(&id), &link).await?.then_some(()).ok_or_else(dead_link)?;
-    let (size, bytes) = exports::download(&service.app, &id).await?.ok_or_else(dead_link)?;
-    Ok(attachment(&format!("checkpost-{id}.zip"), size, bytes))
+async fn artifact(State(service): Shared, ids: PathIds, link: Result<Parameters<Signed>>) -> Result<Response> {
+    let app = &service.app;
+    let download = async {
+        let (Path((run_id, id)), Parameters(link)) = ids.ok().zip(link.ok()).ok_or_else(dead_link)?;
+        links::is_valid(app, &artifacts::download_path(&run_id, &id), &link)
+            .await?
+            .then_some(())
+            .ok_or_else(dead_link)?;
+        let (artifact, vault) = artifacts::get(app, &id).await?;
+        if vault.repository.removed_ms.is_some()
+            || !tenants::get(&app.store.reader, &artifact.tenant_id).await?.is_active()
+        {
+            return Err(dead_link());
+        }
+        let bytes = artifact.read_if_whole(app, &vault).await?.ok_or_else(dead_link)?;
+        // A public repository's links are anyone's.
+        service.limits.charge(&format!("links of {}", artifact.tenant_id))?;
+        audit::record_alone(app, &artifact.tenant_id, &System, &id, Event::ArtifactDownloaded).await?;
+        Ok(attachment(&artifact.line(&vault)?.declared.name, artifact.size, bytes))
+    };
+    audited(&service, ARTIFACT, download).await
+}
+
+async fn export(State(service): Shared, id: Result<Id>, link: Result<Parameters<Signed>>) -> Result<Response> {
+    let download = async {
+        let (Id(id), Parameters(link)) = id.ok().zip(link.ok()).ok_or_else(dead_link)?;
+        links::is_valid(&service.app, &exports::download_path(&id), &link)
+            .await?
+            .then_some(())
+            .ok_or_else(dead_link)?;
+        let (size, bytes) = exports::download(&service.app, &id).await?.ok_or_else(dead_link)?;
+        Ok(attachment(&format!("checkpost-{id}.zip"), size, bytes))
+    };
+    audited(&service, EXPORT, download).await
 }

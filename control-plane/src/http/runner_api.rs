@@ -1,17 +1,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::routing::post;
-use axum::{Json, Router};
 use checkpost_findings::limits;
 use checkpost_protocol::*;
 use tokio::time::Instant;
 
 use super::body::{self, Id};
 use super::signed::{Signed, Unverified, signed_bytes, signed_json};
-use super::{Service, Shared};
+use super::{Routes, Service, Shared};
 use crate::artifacts::uploads;
 use crate::error::Result;
 use crate::github::oidc::Proof;
@@ -21,19 +20,19 @@ use crate::runs::results::Expected;
 use crate::runs::{attempts, leases};
 use crate::store::Tx;
 
-pub(super) fn routes() -> Router<Arc<Service>> {
-    Router::new()
-        .route(routes::ENROLL, post(enroll))
-        .route(routes::ROTATE_KEY, post(rotate_key))
-        .route(routes::CLAIM, post(claim))
-        .route(routes::OPEN, post(open))
-        .route(routes::OPEN_JOB, post(open_job))
-        .route(routes::PROBE, post(probe))
-        .route(routes::EVENTS, post(event))
-        .route(routes::HEARTBEAT, post(heartbeat))
-        .route(routes::RELINQUISH, post(relinquish))
-        .route(routes::ARTIFACTS, post(declare_artifact))
-        .route(routes::RESULT, post(result))
+pub(super) fn add(all: &mut Routes) {
+    all.post(routes::ENROLL, enroll)
+        .post(routes::ROTATE_KEY, rotate_key)
+        .post(routes::CLAIM, claim)
+        .post(routes::OPEN, open)
+        .post(routes::OPEN_JOB, open_job)
+        .post(routes::PROBE, probe)
+        .post(routes::EVENTS, event)
+        .post(routes::HEARTBEAT, heartbeat)
+        .post(routes::RELINQUISH, relinquish)
+        .post(routes::ARTIFACTS, declare_artifact)
+        .post(routes::RESULT, result)
+        .post(routes::PING, ping);
 }
 
 type Acknowledgement = Result<Json<Acknowledged>>;
@@ -57,6 +56,11 @@ async fn rotate_key(State(service): Shared, signed: Signed, body: Body) -> Ackno
     let tx = signed.begin(&service.app).await?;
     enrollment::rotate_key(&tx, &signed.runner, &request).await?;
     acknowledge(tx).await
+}
+
+/// Changes nothing, and is refused whenever a claim would be.
+async fn ping(State(service): Shared, signed: Signed) -> Acknowledgement {
+    acknowledge(signed.begin(&service.app).await?).await
 }
 
 async fn claim(State(service): Shared, signed: Signed, body: Body) -> Result<Json<Claimed>> {
@@ -164,7 +168,8 @@ async fn result(State(service): Shared, signed: Signed, Id(lease): Id, body: Bod
         let json = body::decompressed(&headers, bytes, limits::RESULT_BYTES)?;
         expected.seal(body::json(&json)?, &json, evidence)
     });
-    let sealed = sealing.await??;
+    let mut sealed = sealing.await??;
+    sealed.add_fixed(&service.app).await?;
     let tx = signed.begin(&service.app).await?;
     sealed.store(&tx).await?;
     acknowledge(tx).await

@@ -1,19 +1,15 @@
-use std::sync::Arc;
-
-use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
-use axum::routing::post;
 use checkpost_github::limits::WEBHOOK_BYTES;
 use checkpost_protocol::{ErrorCode, Label};
 
-use super::{Service, Shared, body};
+use super::{Routes, Shared, body};
 use crate::error::{Result, refuse};
 use crate::github::inbox;
 
-pub(super) fn routes() -> Router<Arc<Service>> {
-    Router::new().route("/webhooks/github", post(receive))
+pub(super) fn add(all: &mut Routes) {
+    all.post("/webhooks/github", receive);
 }
 
 async fn receive(State(service): Shared, headers: HeaderMap, body: Body) -> Result<(StatusCode, &'static str)> {

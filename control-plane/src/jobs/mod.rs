@@ -5,13 +5,16 @@ mod work;
 pub(crate) mod workers;
 
 use checkpost_protocol::ErrorCode;
+use schemars::JsonSchema;
 use sea_orm::sea_query::{Expr, OnConflict};
 use sea_orm::*;
+use serde::Serialize;
 
 pub(crate) use self::work::Work;
 use crate::access::Principal;
 use crate::audit::{self, Event};
 use crate::error::{Result, refuse};
+use crate::paging::{Page, Paging};
 use crate::repositories::Repository;
 use crate::runs::Run;
 use crate::store::{Tx, table};
@@ -115,26 +118,54 @@ pub(crate) async fn hurry(tx: &Tx, tenant_id: &str) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn dead_letters(db: &impl ConnectionTrait) -> Result<Vec<Job>> {
-    Ok(Entity::find().filter(Column::DueMs.is_null()).order_by_asc(Column::Id).all(db).await?)
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct DeadLetter {
+    pub(crate) id: String,
+    tenant_id: Option<String>,
+    pub(crate) kind: String,
+    pub(crate) tries: i32,
+    pub(crate) failure: Option<String>,
+}
+
+/// `whose` picks rows by their `tenant_id`.
+pub(crate) async fn dead_letters(db: &impl ConnectionTrait, whose: Expr, paging: &Paging) -> Result<Page<DeadLetter>> {
+    let dead = Entity::find().filter(Column::DueMs.is_null()).filter(whose);
+    Ok(paging.newest(db, dead, Column::Id, |job| job.id.clone()).await?.map(
+        |Job { id, tenant_id, work, tries, failure, .. }| {
+            let kind =
+                work.parse::<serde_json::Value>().unwrap_or_default()["kind"].as_str().unwrap_or("unknown").into();
+            DeadLetter { id, tenant_id, kind, tries, failure }
+        },
+    ))
+}
+
+pub(crate) async fn find(db: &impl ConnectionTrait, id: &str) -> Result<Option<Job>> {
+    Ok(Entity::find_by_id(id).one(db).await?)
+}
+
+pub(crate) async fn count_dead(db: &impl ConnectionTrait) -> Result<i64> {
+    Ok(Entity::find().filter(Column::DueMs.is_null()).count(db).await? as i64)
+}
+
+/// How many are waiting for a worker, and since when.
+pub(crate) async fn due(db: &impl ConnectionTrait, now: i64) -> Result<(i64, Option<i64>)> {
+    let due = Entity::find().select_only().filter(Column::DueMs.lte(now));
+    let due = due.column_as(Column::Id.count(), "count").column_as(Column::DueMs.min(), "since");
+    Ok(due.into_tuple().one(db).await?.unwrap_or_default())
 }
 
 /// Replaying one that is already queued again changes nothing.
-pub(crate) async fn replay(tx: &Tx, id: &str) -> Result<()> {
+pub(crate) async fn replay(tx: &Tx, who: &Principal, id: &str) -> Result<()> {
     let job = Entity::find_by_id(id).lock_exclusive().one(&**tx).await?;
     let job = job.ok_or_else(|| refuse(ErrorCode::NotFound, "there is no such job: `dead-letter list` shows them"))?;
     if job.due_ms.is_none() {
-        record(tx, &job, &Principal::Operator, Event::JobReplayed).await?;
+        record(tx, &job, who, Event::JobReplayed).await?;
         tx.save(Job { due_ms: Some(tx.now), tries: 0, ..job }.into_active_model()).await?;
+        tx.wake_workers_on_commit();
     }
     Ok(())
 }
 
-/// The local tenant's log stands for the deployment's.
 async fn record(tx: &Tx, job: &Job, who: &Principal, event: Event<'_>) -> Result<()> {
-    let tenant_id = match &job.tenant_id {
-        Some(id) => id.clone(),
-        None => tenants::named(&**tx, tenants::LOCAL).await?.id,
-    };
-    audit::record(tx, &tenant_id, who, &job.id, event).await
+    audit::record(tx, &tenants::or_local(&**tx, job.tenant_id.as_deref()).await?, who, &job.id, event).await
 }

@@ -66,7 +66,7 @@ async fn start_due(service: &Arc<Service>) -> Result<bool> {
             let outcome = run(&service, &job).await;
             // Its lease then runs out, and it is tried again.
             if let Err(error) = settle(&service, &job, outcome).await {
-                tracing::error!("job {} could not be settled: {error:#}", job.id);
+                tracing::error!(job = job.id, error = error.for_log(), "a job could not be settled");
             }
             service.workers.busy_lanes.send_modify(|lanes| _ = lanes.remove(&job.lane));
             service.app.store.new_jobs.notify_one();
@@ -139,7 +139,7 @@ async fn settle(service: &Service, job: &Job, outcome: Result<Progress>) -> Resu
         Ok(None) => Entity::delete_by_id(job.id).exec(&*tx).await.map(drop)?,
         Ok(due_ms) => tx.save(Job { due_ms, tries: 0, failure: None, ..job }.into_active_model()).await?,
         Err(error) => {
-            tracing::error!("job {} failed on try {}: {error:#}", job.id, job.tries);
+            tracing::error!(job = job.id, tries = job.tries, error = error.for_log(), "a job failed");
             let failure = match &error {
                 Error::GitHub(GitHubError::Refused { status, .. }) => {
                     service.github.forget_tokens(tenant_id);

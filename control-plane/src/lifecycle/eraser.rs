@@ -163,7 +163,7 @@ async fn delete_all(app: &App, erasure: &Erasure, table: &Table, which: Expr) ->
 
 /// The row stays as an opaque id, which the receipt and the erasure's audit events refer to.
 async fn leave_only_the_id(app: &App, scope: Scope<'_>) -> Result<()> {
-    chain::forget_head(app, scope.tenant_id).await?;
+    chain::forget_head(&app.keys, &app.clock, scope.tenant_id).await?;
     let tx = app.write().await?;
     let tenant = tenants::lock(&tx, scope.tenant_id).await?;
     let erased_ms = tenant.erased_ms.or(Some(tx.now));
@@ -247,5 +247,5 @@ async fn sign_receipt(app: &App, id: &str) -> Result<()> {
     audit::record(&tx, &tenant_id, &System, id, event).await?;
     jobs::withdraw(&tx, &erasure.work()).await?;
     Erasure { state: State::Done, receipt: Some(documents::sign(&key, &receipt)), ..erasure }.save(&tx).await?;
-    tx.commit().await.map(|()| tracing::info!("the erasure {id} is done"))
+    tx.commit().await.map(|()| tracing::info!(erasure = id, "an erasure is done"))
 }

@@ -1,21 +1,24 @@
 //! Requests for erasure, and their receipts. A scope has at most one that is open.
 
+use futures_util::future::try_join_all;
+use schemars::JsonSchema;
 use sea_orm::*;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::{Scope, exports, holds};
 use crate::access::Principal;
 use crate::audit::{self, Event};
-use crate::clock::{MINUTE_MS, timestamp};
+use crate::clock::{HOUR_MS, MINUTE_MS, timestamp};
 use crate::error::{Error, Result};
 use crate::jobs::{self, Owner, Work};
+use crate::paging::{Page, Paging};
 use crate::store::{Tx, stored_enum, table};
 
 stored_enum!(Cause {
     Uninstall = "delete_on_uninstall",
     Cancellation = "marketplace_cancellation",
     RepositoryRemoved = "repository_removed",
-    /// The operator's. No event from GitHub cancels it.
+    /// A person's. No event from GitHub cancels it.
     Request = "request",
     /// A restored database has rows whose key is a tombstone.
     Restored = "restored_backup",
@@ -62,30 +65,59 @@ impl Erasure {
         tx.save(self.clone().into_active_model()).await
     }
 
-    pub(crate) async fn line(&self, db: &impl ConnectionTrait) -> Result<Value> {
-        let is_blocked =
-            matches!(self.state, State::Scheduled | State::Erasing) && holds::is_held(db, self.scope()).await?;
+    pub(crate) async fn line(&self, db: &impl ConnectionTrait) -> Result<ErasureLine> {
+        let is_open = matches!(self.state, State::Scheduled | State::Erasing);
         let state = match &self.export_id {
-            _ if is_blocked => "blocked_by_hold".into(),
+            _ if is_open && holds::is_paused(db, self.scope()).await? => "paused_by_restore".into(),
+            _ if is_open && holds::is_held(db, self.scope()).await? => "blocked_by_hold".into(),
             Some(id) if self.state == State::Scheduled && exports::is_pending(db, id).await? => {
                 "waiting_for_export".into()
             }
             _ => self.state.to_string(),
         };
-        let Self { id, tenant_id, repository_id, cause, .. } = self;
-        Ok(
-            json!({"id": id, "tenant_id": tenant_id, "repository_id": repository_id, "cause": cause, "state": state, "due_at": timestamp(self.due_ms)}),
-        )
+        let Self { id, tenant_id, repository_id, cause, due_ms, .. } = self.clone();
+        let can_cancel = self.state == State::Scheduled && cause == Cause::Request;
+        Ok(ErasureLine { id, tenant_id, repository_id, cause, state, due_at: timestamp(due_ms), can_cancel })
     }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Erasure")]
+pub(crate) struct ErasureLine {
+    pub(crate) id: String,
+    tenant_id: String,
+    pub(crate) repository_id: Option<String>,
+    pub(crate) cause: Cause,
+    /// `scheduled`, `waiting_for_export`, `blocked_by_hold`, `paused_by_restore`, `erasing`, `done` or `cancelled`.
+    pub(crate) state: String,
+    pub(crate) due_at: String,
+    /// It was asked for, and has not begun.
+    pub(crate) can_cancel: bool,
 }
 
 pub(crate) async fn find(db: &impl ConnectionTrait, id: &str) -> Result<Option<Erasure>> {
     Ok(Entity::find_by_id(id).one(db).await?)
 }
 
-/// Of every tenant, because an erased one has lost its name.
-pub(crate) async fn list(db: &impl ConnectionTrait) -> Result<Vec<Erasure>> {
-    Ok(Entity::find().order_by_asc(Column::Id).all(db).await?)
+/// Newest first, of one tenant or of all.
+pub(crate) async fn list(
+    db: &impl ConnectionTrait,
+    tenant_id: Option<&str>,
+    paging: &Paging,
+) -> Result<Page<ErasureLine>> {
+    let erasures = Entity::find().apply_if(tenant_id, |all, id| all.filter(Column::TenantId.eq(id)));
+    let Page { items, next_cursor } = paging.newest(db, erasures, Column::Id, |it| it.id.clone()).await?;
+    Ok(Page { items: try_join_all(items.iter().map(|it| it.line(db))).await?, next_cursor })
+}
+
+/// How many were due an hour ago and are not done: those that nothing stops, and those that a hold does.
+pub(crate) async fn overdue(db: &impl ConnectionTrait, now: i64) -> Result<[i64; 2]> {
+    let open = Entity::find().filter(Column::State.is_in([State::Scheduled, State::Erasing]));
+    let mut counts = [0, 0];
+    for erasure in open.filter(Column::DueMs.lt(now - HOUR_MS)).all(db).await? {
+        counts[usize::from(holds::has_hold(db, erasure.scope()).await?)] += 1;
+    }
+    Ok(counts)
 }
 
 pub(super) async fn open_in_tenant(db: &impl ConnectionTrait, tenant_id: &str) -> Result<Vec<Erasure>> {
@@ -142,7 +174,7 @@ pub(super) async fn cancel(tx: &Tx, who: &Principal, scope: Scope<'_>) -> Result
     if erasure.state == State::Erasing || erasure.cause == Cause::Restored {
         return Err(Error::NotBefore(tx.now + 5000));
     }
-    if erasure.cause == Cause::Request && !matches!(who, Principal::Operator) {
+    if erasure.cause == Cause::Request && matches!(who, Principal::System) {
         return Ok(false);
     }
     if let Some(id) = &erasure.export_id {

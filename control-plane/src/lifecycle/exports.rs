@@ -1,21 +1,22 @@
 //! Exports that the server keeps for their owner to fetch. Each is sealed under a key of its own, which goes with it.
 
 use axum::body::Bytes;
-use checkpost_protocol::ServerUrl;
+use checkpost_protocol::{ErrorCode, ServerUrl};
 use futures_util::Stream;
+use schemars::JsonSchema;
 use sea_orm::sea_query::Expr;
 use sea_orm::*;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::pack::{self, Sink};
 use super::policies::{self, Class};
 use super::rows::{in_scope, select};
 use super::{Scope, erasures, holds};
-use crate::access::Principal::System;
+use crate::access::Principal::{self, System};
 use crate::app::App;
 use crate::audit::{self, Event};
 use crate::clock::{DAY_MS, timestamp};
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::jobs::{self, Owner, Work};
 use crate::objects::{Blob, Locator};
 use crate::store::{Tx, table};
@@ -77,6 +78,30 @@ pub(super) async fn request(
     };
     tx.insert(export.clone().into_active_model()).await?;
     export.write_later(tx).await.map(|()| export.id)
+}
+
+/// Returns its id, which is that of the scope's unfinished one if there is any.
+pub(crate) async fn ask_for(app: &App, who: &Principal, scope: Scope<'_>) -> Result<String> {
+    const MOST_KEPT: usize = 20;
+
+    let tx = app.write().await?;
+    tenants::lock(&tx, scope.tenant_id).await?;
+    let kept = touching(&*tx, Scope::tenant(scope.tenant_id)).await?;
+    if let Some(pending) =
+        kept.iter().find(|it| it.size.is_none() && it.repository_id.as_deref() == scope.repository_id)
+    {
+        return Ok(pending.id.clone());
+    }
+    if kept.len() >= MOST_KEPT {
+        return Err(refuse(
+            ErrorCode::Conflict,
+            format!("the tenant has the limit of {MOST_KEPT} exports: wait for one to expire"),
+        ));
+    }
+    let id = request(app, &tx, scope, None, tx.now + policies::window_ms(&*tx, Class::Exports).await?).await?;
+    audit::record(&tx, scope.tenant_id, who, &id, Event::ExportRequested { repository_id: scope.repository_id })
+        .await?;
+    tx.commit().await.map(|()| id)
 }
 
 pub(super) async fn is_pending(db: &impl ConnectionTrait, id: &str) -> Result<bool> {
@@ -205,7 +230,20 @@ pub(crate) async fn links_for_owner(app: &App, public_url: &ServerUrl, user_id: 
     Ok(links)
 }
 
-pub(crate) async fn list(app: &App, public_url: &ServerUrl, tenant_id: &str) -> Result<Vec<Value>> {
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Export")]
+pub(crate) struct ExportLine {
+    pub(crate) id: String,
+    pub(crate) repository_id: Option<String>,
+    pub(crate) size: Option<i64>,
+    pub(crate) created_at: String,
+    pub(crate) expires_at: String,
+    /// Once it is ready. It works for 15 minutes.
+    pub(crate) url: Option<String>,
+}
+
+/// Oldest first.
+pub(crate) async fn list(app: &App, public_url: &ServerUrl, tenant_id: &str) -> Result<Vec<ExportLine>> {
     let mut lines = Vec::new();
     for it in Entity::find()
         .filter(in_scope(Scope::tenant(tenant_id), ""))
@@ -215,7 +253,15 @@ pub(crate) async fn list(app: &App, public_url: &ServerUrl, tenant_id: &str) -> 
     {
         let url =
             if it.size.is_some() { Some(links::sign(app, public_url, &download_path(&it.id)).await?) } else { None };
-        lines.push(json!({"id": it.id, "repository_id": it.repository_id, "size": it.size, "expires_at": timestamp(it.expires_ms), "url": url}));
+        let (created_at, expires_at) = (timestamp(it.created_ms), timestamp(it.expires_ms));
+        lines.push(ExportLine {
+            id: it.id,
+            repository_id: it.repository_id,
+            size: it.size,
+            created_at,
+            expires_at,
+            url,
+        });
     }
     Ok(lines)
 }

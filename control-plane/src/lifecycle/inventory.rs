@@ -11,17 +11,18 @@ use crate::app::App;
 use crate::clock::timestamp;
 use crate::error::Result;
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
+#[schemars(rename = "InventoryLine")]
 pub(crate) struct Line {
-    class: &'static str,
+    pub(crate) class: &'static str,
     /// Of the class's first table.
-    count: i64,
+    pub(crate) count: i64,
     /// Of sealed content, where a class has much of it.
-    bytes: Option<i64>,
-    oldest: Option<String>,
+    pub(crate) bytes: Option<i64>,
+    pub(crate) oldest: Option<String>,
     /// Missing if nothing is due to go, or a hold stops it.
-    next_deletion: Option<String>,
-    lifetime: &'static str,
+    pub(crate) next_deletion: Option<String>,
+    pub(crate) lifetime: &'static str,
 }
 
 /// `None` for a class that such a scope has no part in.

@@ -12,6 +12,7 @@ pub(crate) mod policies;
 mod registry;
 mod rows;
 pub(crate) mod sweep;
+pub(crate) mod windows;
 
 pub use self::registry::{CLASSES, DataClass, Fate, Table};
 use crate::app::App;
@@ -33,6 +34,11 @@ impl<'a> Scope<'a> {
 
     pub(crate) fn tenant(tenant_id: &'a str) -> Self {
         Self { tenant_id, repository_id: None }
+    }
+
+    /// Its rows, in a table that has `tenant_id` and `repository_id`.
+    pub(crate) fn rows(self) -> sea_orm::sea_query::Expr {
+        rows::in_scope(self, "repository_id")
     }
 
     async fn repositories(self, app: &App) -> Result<Vec<Repository>> {

@@ -1,5 +1,7 @@
 //! Deny now, delete later: one transaction ends all access, and queues one export and one erasure.
 
+use checkpost_protocol::ErrorCode;
+
 use super::erasures::{self, Cause, Erasure};
 use super::policies::{self, Class};
 use super::{Scope, exports, holds};
@@ -7,7 +9,7 @@ use crate::access::{Principal, credentials};
 use crate::agents::memory;
 use crate::app::App;
 use crate::audit::{self, Event};
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::github::check_runs;
 use crate::repositories::{self, Repository};
 use crate::runners;
@@ -16,7 +18,8 @@ use crate::store::Tx;
 use crate::tenants::{self, Tenant};
 
 #[derive(Clone, Copy)]
-pub(crate) struct Request {
+pub(crate) struct Request<'a> {
+    pub(crate) who: &'a Principal,
     pub(crate) cause: Cause,
     /// The wait before the erasure counts from here.
     pub(crate) from_ms: i64,
@@ -25,11 +28,7 @@ pub(crate) struct Request {
     pub(crate) exports: bool,
 }
 
-impl Request {
-    fn who(&self) -> Principal {
-        if self.cause == Cause::Request { Principal::Operator } else { Principal::System }
-    }
-
+impl Request<'_> {
     /// A replay makes no second. The operator's request takes an open one over, so that no event can call it off.
     async fn schedule(&self, app: &App, tx: &Tx, scope: Scope<'_>) -> Result<Erasure> {
         let export = async |due_ms| {
@@ -52,12 +51,12 @@ impl Request {
         endings::cancel_all(tx, scope.tenant_id, scope.repository_id).await?;
         credentials::end_all(tx, scope.tenant_id, scope.repository_id).await?;
         let due_ms = self.from_ms + policies::window_ms(&**tx, Class::Erasure).await?;
-        erasures::request(tx, &self.who(), scope, self.cause, export(due_ms).await?, due_ms).await
+        erasures::request(tx, self.who, scope, self.cause, export(due_ms).await?, due_ms).await
     }
 }
 
 /// The tenant is locked.
-pub(crate) async fn close_tenant(app: &App, tx: &Tx, tenant: &mut Tenant, request: Request) -> Result<Erasure> {
+pub(crate) async fn close_tenant(app: &App, tx: &Tx, tenant: &mut Tenant, request: Request<'_>) -> Result<Erasure> {
     let erasure = request.schedule(app, tx, Scope::tenant(&tenant.id)).await?;
     if tenant.closed_ms.is_none() {
         tenant.closed_ms = Some(tx.now);
@@ -67,13 +66,13 @@ pub(crate) async fn close_tenant(app: &App, tx: &Tx, tenant: &mut Tenant, reques
             memory::ask_to_drop(tx, Scope::tenant(&tenant.id)).await?;
         }
         for runner in runners::list(&**tx, &tenant.id).await?.iter().filter(|it| it.row.revoked_ms.is_none()) {
-            runners::revoke(tx, &request.who(), &tenant.id, &runner.row.id).await?;
+            runners::revoke(tx, request.who, &tenant.id, &runner.row.id).await?;
         }
         if matches!(request.cause, Cause::Uninstall | Cause::Cancellation) {
             audit::record(
                 tx,
                 &tenant.id,
-                &request.who(),
+                request.who,
                 &tenant.id,
                 Event::InstallationDisabled { cause: request.cause },
             )
@@ -101,13 +100,13 @@ pub(crate) async fn remove_repository(
     app: &App,
     tx: &Tx,
     repository: &mut Repository,
-    request: Request,
+    request: Request<'_>,
 ) -> Result<Erasure> {
     let erasure = request.schedule(app, tx, Scope::from(&*repository)).await?;
     if repository.removed_ms.is_none() {
         repository.removed_ms = Some(tx.now);
         repositories::save(tx, repository).await?;
-        audit::record(tx, &repository.tenant_id, &request.who(), &repository.id, Event::RepositoryRemoved).await?;
+        audit::record(tx, &repository.tenant_id, request.who, &repository.id, Event::RepositoryRemoved).await?;
     }
     Ok(erasure)
 }
@@ -129,7 +128,7 @@ pub(crate) async fn request_erasure(
     app: &App,
     tx: &Tx,
     scope: Scope<'_>,
-    request: Request,
+    request: Request<'_>,
     at_once: bool,
 ) -> Result<Erasure> {
     let mut tenant = tenants::lock(tx, scope.tenant_id).await?;
@@ -145,6 +144,21 @@ pub(crate) async fn request_erasure(
     Ok(erasure)
 }
 
+/// For one that has not begun. Tokens and runners stay revoked.
+pub(crate) async fn call_off(app: &App, who: &Principal, erasure: &Erasure) -> Result<()> {
+    let tx = app.write().await?;
+    let mut tenant = tenants::lock(&tx, &erasure.tenant_id).await?;
+    let state = erasures::find(&*tx, &erasure.id).await?.map_or(erasure.state, |it| it.state);
+    if state != erasures::State::Scheduled || erasure.cause == Cause::Restored {
+        return Err(refuse(ErrorCode::Conflict, "this erasure has begun or ended, so it cannot be called off"));
+    }
+    match &erasure.repository_id {
+        Some(id) => restore_repository(&tx, &mut repositories::lock(&tx, id).await?, who).await?,
+        None => reopen_tenant(&tx, &mut tenant, who).await?,
+    }
+    tx.commit().await
+}
+
 /// Tombstones win over a database that was restored from before an erasure.
 pub(crate) async fn erase_again_after_restore(app: &App) -> Result<()> {
     let (db, tombstones) = (&app.store.reader, app.keys.tombstones().await?);
@@ -156,7 +170,13 @@ pub(crate) async fn erase_again_after_restore(app: &App) -> Result<()> {
         };
         for scope in scopes {
             let tx = app.write().await?;
-            let request = Request { cause: Cause::Restored, from_ms: tx.now, owner_id: None, exports: false };
+            let request = Request {
+                who: &Principal::System,
+                cause: Cause::Restored,
+                from_ms: tx.now,
+                owner_id: None,
+                exports: false,
+            };
             let erasure = request_erasure(app, &tx, scope, request, true).await?;
             if erasure.state == erasures::State::Scheduled {
                 Erasure { cause: Cause::Restored, ..erasure }.save(&tx).await?;

@@ -19,16 +19,18 @@ use zip::write::{SimpleFileOptions, StreamWriter};
 
 use super::rows::{self, select};
 use super::{CLASSES, DataClass, Scope, holds};
+use crate::access::Action;
 use crate::access::Principal::System;
 use crate::agents::memory;
 use crate::app::App;
 use crate::artifacts;
 use crate::clock::timestamp;
+use crate::dismissals;
 use crate::error::{Error, Result};
 use crate::github::probes;
 use crate::objects::BlobWriter;
-use crate::runs::Vault;
 use crate::runs::view::{self, Findings, RunDetail};
+use crate::runs::{self, Vault};
 
 const FLUSH_BYTES: usize = 256 * 1024;
 
@@ -68,10 +70,8 @@ fn failed(error: impl Into<anyhow::Error>) -> Error {
 
 /// Returns how many artifacts the object store has lost.
 pub(crate) async fn write(app: &App, scope: Scope<'_>, sink: Sink<'_>) -> Result<usize> {
-    let (produced, mut vaults) = (Produced::default(), Vec::new());
-    for repository in scope.repositories(app).await? {
-        vaults.extend(Vault::unless_erased(app, repository).await?);
-    }
+    let (produced, vaults) =
+        (Produced::default(), Vault::all_unless_erased(app, scope.repositories(app).await?).await?);
     let mut pack = Pack {
         app,
         scope,
@@ -144,9 +144,9 @@ impl Ids {
     /// It passes over a run that expires meanwhile.
     async fn next_run(&mut self, app: &App, findings: Findings) -> Result<Option<RunDetail>> {
         while let Some(id) = self.next(app).await? {
-            match view::detail(app, &System, &id, findings).await {
+            match runs::get(app, &System, Action::Read, &id).await {
                 Err(Error::Refused(_)) => {}
-                detail => return detail.map(Some),
+                run => return view::detail(app, &run?, findings).await.map(Some),
             }
         }
         Ok(None)
@@ -193,14 +193,17 @@ impl Pack<'_> {
             }
             return Ok(());
         }
-        if !matches!(class.name, "runs" | "results" | "artifacts" | "setup revisions" | "memory revocations") {
+        if !matches!(
+            class.name,
+            "runs" | "results" | "artifacts" | "setup revisions" | "memory revocations" | "dismissals"
+        ) {
             return self.plain_rows(class).await;
         }
         for vault in self.vaults.clone() {
             let (mut runs, mut artifacts) = (Ids::of("runs", &vault), Ids::of("artifacts", &vault));
             match class.name {
                 "runs" => {
-                    while let Some(run) = runs.next_run(app, Findings::Page(0)).await? {
+                    while let Some(run) = runs.next_run(app, Findings::None).await? {
                         self.line(RunDetail { result: None, ..run }).await?;
                     }
                 }
@@ -216,13 +219,18 @@ impl Pack<'_> {
                         self.line(artifact.line(&vault)?).await?;
                     }
                 }
+                "dismissals" => {
+                    for dismissal in dismissals::of(&app.store.reader, &vault).await? {
+                        self.line(dismissal).await?;
+                    }
+                }
                 "memory revocations" => {
                     for prefix in memory::revoked_prefixes(&app.store.reader, &vault).await? {
                         self.line(json!({"repository_id": vault.repository.id, "prefix": prefix})).await?;
                     }
                 }
                 _ => {
-                    for revision in probes::list(app, &vault.repository).await? {
+                    for revision in probes::list(app, &vault.repository, None).await? {
                         self.line(revision).await?;
                     }
                 }

@@ -4,7 +4,7 @@ use checkpost_protocol::ErrorCode;
 use sea_orm::*;
 
 use super::Scope;
-use crate::access::Principal::Operator;
+use crate::access::Principal;
 use crate::audit::{self, Event};
 use crate::clock::DAY_MS;
 use crate::error::{Result, refuse};
@@ -145,7 +145,13 @@ pub(crate) fn validate(scope: Scope<'_>, class: Class, window: Option<Window>) -
 }
 
 /// With no window, the default applies again. No deadline that is already stored changes.
-pub(crate) async fn set(tx: &Tx, scope: Scope<'_>, class: Class, window: Option<Window>) -> Result<()> {
+pub(crate) async fn set(
+    tx: &Tx,
+    who: &Principal,
+    scope: Scope<'_>,
+    class: Class,
+    window: Option<Window>,
+) -> Result<()> {
     validate(scope, class, window)?;
     let (days, scope_id) = (window.and_then(Window::days), scope.repository_id.unwrap_or(scope.tenant_id));
     tenants::lock(tx, scope.tenant_id).await?;
@@ -157,5 +163,5 @@ pub(crate) async fn set(tx: &Tx, scope: Scope<'_>, class: Class, window: Option<
             tx.insert(row(scope, class, window).into_active_model()).await?;
         }
     }
-    audit::record(tx, scope.tenant_id, &Operator, scope_id, Event::RetentionChanged { class, days }).await
+    audit::record(tx, scope.tenant_id, who, scope_id, Event::RetentionChanged { class, days }).await
 }

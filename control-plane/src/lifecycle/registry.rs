@@ -96,6 +96,7 @@ pub const CLASSES: &[DataClass] = &[
         "the tenant's policy, else kept; the baselines of a live default branch stay"),
     erased("results", &[Table { bytes: Some("length(sealed)"), ..table("run_content", Run) }],
         "findings, summaries, test names, fingerprints and runners' reasons, all sealed", WITH_RUN),
+    erased("dismissals", &[dated("dismissals", Repository, "created_ms")], "who and when; the finding and the reason, sealed", "until undone or erased"),
     erased("agents", &[table("agents", Tenant), table("agent_quotas", Tenant)],
         "name, login, trigger labels, repositories; quotas", UNTIL_ERASED),
     erased("tasks", &[Table { key: Some("run_id"), ..table("tasks", Run) }],

@@ -17,6 +17,7 @@ use crate::audit::{self, Event, chain};
 use crate::error::{Error, Result};
 use crate::jobs::{self, Work};
 use crate::repositories;
+use crate::service::Service;
 use crate::store::Tx;
 
 const ROWS_AT_ONCE: u64 = 500;
@@ -31,11 +32,11 @@ pub(crate) enum Mode {
     DryRun,
 }
 
-pub(crate) async fn sweep_and_log(app: &App) -> Result<()> {
-    let mut counts = sweep(app, &Windows::load(&app.store.reader).await?, Mode::Delete).await?;
-    counts.remove("nonces and locks");
-    if !counts.is_empty() {
-        tracing::info!("swept {counts:?}");
+pub(crate) async fn sweep_and_log(Service { app, metrics, .. }: &Service) -> Result<()> {
+    let swept = async { sweep(app, &Windows::load(&app.store.reader).await?, Mode::Delete).await }.await;
+    metrics.note_sweep(swept.as_ref().ok(), app.clock.now_ms());
+    for (class, count) in swept?.into_iter().filter(|(class, _)| *class != "nonces and locks") {
+        tracing::info!(class, count, "swept");
     }
     Ok(())
 }
@@ -61,7 +62,11 @@ pub(crate) async fn sweep(app: &App, windows: &Windows, mode: Mode) -> Result<Co
         )
         .await?;
     }
-    for rule in windows.rules(&Expr::col("tenant_id").is_null()).iter().filter(|rule| rule.table == "deliveries") {
+    for rule in windows
+        .rules(&Expr::col("tenant_id").is_null())
+        .iter()
+        .filter(|rule| matches!(rule.table, "deliveries" | "credentials"))
+    {
         apply(app, rule, None, mode, &mut counts).await?;
     }
 

@@ -10,10 +10,15 @@ use sea_orm::{EntityTrait, QueryOrder};
 use super::Locator;
 use crate::app::App;
 use crate::artifacts;
-use crate::store::settings;
+use crate::store::{Tx, settings};
 
 const SETTING: &str = "object_store";
 const FOLDER: &str = "a server's folder, with the objects.id";
+
+/// For a restore, which brings the objects with it.
+pub(crate) async fn unbind(tx: &Tx) -> crate::error::Result<()> {
+    settings::set(tx, SETTING, "").await
+}
 
 /// Another store is taken if it has the newest artifact, so objects can be moved.
 pub(crate) async fn bind(app: &App, url: Option<&str>, data_folder: &Path) -> anyhow::Result<()> {
@@ -25,7 +30,7 @@ pub(crate) async fn bind(app: &App, url: Option<&str>, data_folder: &Path) -> an
         Some(url) => url.trim_end_matches('/').to_owned(),
         None => format!("{FOLDER} {}", fs::read_to_string(id_file)?),
     };
-    let known = settings::get(db, SETTING).await?;
+    let known = settings::get(db, SETTING).await?.filter(|known| !known.is_empty());
     if known.as_ref() == Some(&place) {
         return Ok(());
     }

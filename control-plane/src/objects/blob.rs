@@ -4,7 +4,6 @@
 use axum::body::Bytes;
 use checkpost_protocol::ErrorCode;
 use futures_util::{Stream, StreamExt, stream};
-use object_store::ObjectStoreExt;
 
 use super::{Locator, Objects};
 use crate::error::{Result, refuse};
@@ -44,7 +43,7 @@ impl Blob {
         stored_bytes: i64,
     ) -> Result<Option<impl Stream<Item = Result<Bytes>> + Send + use<>>> {
         if self.objects.stored_bytes(&self.locator).await? != Some(stored_bytes as u64) {
-            tracing::error!("the object {} is missing, or does not have its recorded size", self.locator);
+            tracing::error!(object = %self.locator, "an object is missing, or does not have its recorded size");
             return Ok(None);
         }
         Ok(Some(
@@ -54,12 +53,10 @@ impl Blob {
 
     async fn read_part(self, part: u64) -> Result<Bytes> {
         let place = self.place(part);
-        let sealed = async { self.objects.store.get(&place.as_str().into()).await?.bytes().await }
-            .await
-            .map_err(anyhow::Error::from)?;
+        let sealed = self.objects.get_part(&place).await?;
         // Unlike a store that does not answer, this is for good.
         self.key
-            .open_bytes(&place, &sealed)
+            .open_bytes(&place, sealed.into())
             .map(Into::into)
             .map_err(|_| refuse(ErrorCode::NotFound, format!("the object {place} is damaged")))
     }

@@ -15,10 +15,10 @@ use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt};
 
-pub(crate) use self::binding::bind;
+pub(crate) use self::binding::{bind, unbind};
 pub(crate) use self::blob::{Blob, BlobWriter};
-use crate::app::create_private_folder;
 use crate::crash;
+use crate::private_files::create_private_folder;
 
 /// `TENANT`, `TENANT/REPOSITORY` or `TENANT/REPOSITORY/OBJECT`, in letters and digits, so that it cannot leave the root.
 #[derive(Clone)]
@@ -126,7 +126,21 @@ impl Objects {
         Ok(existed)
     }
 
-    async fn put_part(&self, place: &str, bytes: Vec<u8>) -> anyhow::Result<()> {
+    /// The paths of all parts, or of one object's.
+    pub(crate) async fn parts(&self, locator: Option<&Locator>) -> anyhow::Result<Vec<String>> {
+        Ok(self
+            .store
+            .list(locator.map(Locator::path).as_ref())
+            .map_ok(|part| part.location.into())
+            .try_collect()
+            .await?)
+    }
+
+    pub(crate) async fn get_part(&self, place: &str) -> anyhow::Result<axum::body::Bytes> {
+        Ok(self.store.get(&place.into()).await?.bytes().await?)
+    }
+
+    pub(crate) async fn put_part(&self, place: &str, bytes: Vec<u8>) -> anyhow::Result<()> {
         self.store.put(&place.into(), bytes.into()).await?;
         crash::point();
         Ok(())

@@ -21,14 +21,14 @@ pub(crate) struct Invitation<'a> {
 }
 
 /// Replaces an invitation of the same name that was never used.
-pub(crate) async fn invite(tx: &Tx, tenant_id: &str, invitation: Invitation<'_>) -> Result<Issued> {
+pub(crate) async fn invite(tx: &Tx, who: &Principal, tenant_id: &str, invitation: Invitation<'_>) -> Result<Issued> {
     let Invitation { name, labels, repositories, writes_baselines } = invitation;
     let taken = || {
         refuse(ErrorCode::Conflict, format!("the runner {name} is enrolled: revoke it first, or choose another name"))
     };
     match super::lock(tx, tenant_id, name).await? {
         Some(earlier) if earlier.key_id.is_some() => return Err(taken()),
-        Some(earlier) => super::revoke(tx, &Principal::Operator, tenant_id, &earlier.id).await?,
+        Some(earlier) => super::revoke(tx, who, tenant_id, &earlier.id).await?,
         None => {}
     }
     let id = tx.new_id();
@@ -53,15 +53,9 @@ pub(crate) async fn invite(tx: &Tx, tenant_id: &str, invitation: Invitation<'_>)
             scope::Model { tenant_id: tenant_id.into(), runner_id: id.clone(), repository_id: repository.id.clone() };
         tx.insert_if_new(scope.into_active_model()).await?;
     }
-    audit::record(tx, tenant_id, &Principal::Operator, &id, Event::RunnerInvited { writes_baselines }).await?;
-    credentials::issue(
-        tx,
-        tenant_id,
-        Kind::Enrollment,
-        SINGLE_USE_LIFETIME,
-        Grant { runner_id: Some(id), ..Grant::default() },
-    )
-    .await
+    audit::record(tx, tenant_id, who, &id, Event::RunnerInvited { writes_baselines }).await?;
+    let grant = Grant { tenant_id: Some(tenant_id.into()), runner_id: Some(id), ..Grant::default() };
+    credentials::issue(tx, Kind::Enrollment, SINGLE_USE_LIFETIME, grant).await
 }
 
 /// Registers the key of a GitHub Actions job, which reaches one repository.
@@ -99,10 +93,10 @@ pub(crate) async fn enroll(tx: &Tx, request: &Enroll) -> Result<Enrolled> {
         refuse(ErrorCode::InvalidToken, detail)
     };
     let token = credentials::find(&**tx, Kind::Enrollment, &request.token).await?.ok_or_else(invalid)?;
-    let tenant = tenants::lock_shared(tx, &token.tenant_id).await?;
+    let tenant = tenants::lock_shared(tx, token.tenant_id.as_ref().ok_or_else(invalid)?).await?;
     tenant.require_active()?;
     let runner_id = token.runner_id.as_deref().unwrap_or_default();
-    let row = super::lock(tx, &token.tenant_id, runner_id).await?.ok_or_else(invalid)?;
+    let row = super::lock(tx, &tenant.id, runner_id).await?.ok_or_else(invalid)?;
     let runner = Runner::load(&**tx, row).await?;
     let key_id = request.public_key.thumbprint();
     if runner.row.key_id.as_ref() != Some(&key_id) {

@@ -2,12 +2,13 @@
 
 pub(crate) mod enrollment;
 pub(crate) mod nonces;
+pub(crate) mod view;
 
 use checkpost_protocol::{ErrorCode, PublicKey};
 use sea_orm::sea_query::{Expr, LockType};
 use sea_orm::*;
 
-use crate::access::{self, Action, Principal, credentials};
+use crate::access::{self, Action, Principal, Subject, credentials};
 use crate::audit::{self, Event};
 use crate::error::{Error, Result, refuse};
 use crate::repositories::Repository;
@@ -70,7 +71,7 @@ impl Runner {
     }
 
     pub(crate) fn principal(&self) -> Principal {
-        Principal::Runner(self.clone())
+        Principal::Runner(self.clone().into())
     }
 }
 
@@ -142,7 +143,10 @@ pub(crate) async fn any_seen_since(db: &impl ConnectionTrait, repository: &Repos
     let runners = list(db, &repository.tenant_id).await?.into_iter();
     let mut live =
         runners.filter(|it| it.row.revoked_ms.is_none() && it.row.is_daemon && it.row.last_seen_ms >= Some(since_ms));
-    Ok(live.any(|it| access::authorize(&it.principal(), Action::Report, &repository.tenant_id, &repository.id).is_ok()))
+    Ok(live.any(|it| {
+        access::authorize(&it.principal(), Action::Report, Subject::by_ids(&repository.tenant_id, &repository.id))
+            .is_ok()
+    }))
 }
 
 /// A runner that only uploads from some CI takes no queued run.
@@ -169,5 +173,5 @@ pub(crate) async fn revoke(tx: &Tx, who: &Principal, tenant_id: &str, id_or_name
         .await?;
     credentials::end_invitations(tx, &id).await?;
     audit::record(tx, tenant_id, who, &id, Event::RunnerRevoked).await?;
-    runs::attempts::take_back_from(tx, &id).await
+    runs::attempts::take_back_from(tx, who, &id).await
 }

@@ -124,16 +124,22 @@ pub(crate) async fn extend_live(tx: &Tx, lease: Duration) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn take_back_from(tx: &Tx, runner_id: &str) -> Result<()> {
+pub(crate) async fn take_back_from(tx: &Tx, who: &Principal, runner_id: &str) -> Result<()> {
     for attempt in
         Entity::find().filter(Column::RunnerId.eq(runner_id)).filter(Column::Ending.is_null()).all(&**tx).await?
     {
         let (mut run, attempt) = lock(tx, &attempt).await?;
         if attempt.ending.is_none() {
-            abandon(tx, &Principal::Operator, &mut run, &attempt, Ending::RunnerRevoked).await?;
+            abandon(tx, who, &mut run, &attempt, Ending::RunnerRevoked).await?;
         }
     }
     Ok(())
+}
+
+/// The runner of each lease that is live, in one tenant or in all.
+pub(crate) async fn holders(db: &impl ConnectionTrait, tenant_id: Option<&str>) -> Result<Vec<String>> {
+    let live = Entity::find().select_only().column(Column::RunnerId).filter(Column::Ending.is_null());
+    Ok(live.apply_if(tenant_id, |all, id| all.filter(Column::TenantId.eq(id))).into_tuple().all(db).await?)
 }
 
 /// Requeues the run, or ends it as an error if no other attempt is possible.

@@ -48,8 +48,7 @@ pub(super) async fn to_compare_with(tx: &Tx, vault: &Vault, run: &Run) -> Result
 
 /// The commit that a result could be a baseline for.
 pub(super) fn candidate<'a>(who: &Principal, run: &Run, result: &'a RunResult) -> Option<&'a Commit> {
-    let may_write =
-        run.from_push || access::authorize(who, Action::WriteBaseline, &run.tenant_id, &run.repository_id).is_ok();
+    let may_write = run.from_push || access::authorize(who, Action::WriteBaseline, run.subject()).is_ok();
     result.commit.as_ref().filter(|commit| may_write && run.trusted && !commit.dirty && result.is_complete())
 }
 

@@ -12,9 +12,7 @@ use super::tables::content;
 use crate::app::App;
 use crate::error::Result;
 use crate::repositories::{self, Repository};
-use crate::sealing::SealingKey;
-
-pub(super) const FINDINGS_PER_PAGE: usize = 500;
+use crate::sealing::{self, SealingKey};
 
 #[derive(Clone, Copy)]
 pub(super) enum Part {
@@ -22,6 +20,10 @@ pub(super) enum Part {
     /// The result without its findings, and its signature.
     Summary,
     Findings {
+        page: usize,
+    },
+    /// Copies of the baseline's findings that are gone, which so outlast it.
+    Fixed {
         page: usize,
     },
     /// Stored for a run that became a baseline.
@@ -38,6 +40,7 @@ impl fmt::Display for Part {
             Self::Target => formatter.write_str("target"),
             Self::Summary => formatter.write_str("summary"),
             Self::Findings { page } => write!(formatter, "findings/{page}"),
+            Self::Fixed { page } => write!(formatter, "fixed/{page}"),
             Self::Fingerprints => formatter.write_str("fingerprints"),
             Self::Reason { attempt } => write!(formatter, "reason/{attempt}"),
         }
@@ -58,6 +61,12 @@ impl Vault {
 
     pub(crate) async fn unless_erased(app: &App, repository: Repository) -> Result<Option<Self>> {
         Ok(app.keys.unless_destroyed(&repository.key_id).await?.map(|key| Self { key, repository }))
+    }
+
+    pub(crate) async fn all_unless_erased(app: &App, repositories: Vec<Repository>) -> Result<Vec<Self>> {
+        let vaults =
+            futures_util::future::try_join_all(repositories.into_iter().map(|it| Self::unless_erased(app, it)));
+        Ok(vaults.await?.into_iter().flatten().collect())
     }
 
     pub(crate) async fn for_run(app: &App, run: &Run) -> Result<Self> {
@@ -97,7 +106,11 @@ impl Vault {
         run_id: &str,
         part: Part,
     ) -> Result<Option<T>> {
+        self.json(db, run_id, part).await?.map(|json| sealing::parse(&self.place(run_id, part), &json)).transpose()
+    }
+
+    pub(super) async fn json(&self, db: &impl ConnectionTrait, run_id: &str, part: Part) -> Result<Option<Vec<u8>>> {
         let row = content::Entity::find_by_id((run_id.to_owned(), part.to_string())).one(db).await?;
-        row.map(|row| self.key.open(&self.place(run_id, part), &row.sealed)).transpose()
+        row.map(|row| self.key.open_bytes(&self.place(run_id, part), row.sealed)).transpose()
     }
 }

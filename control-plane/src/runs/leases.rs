@@ -17,9 +17,9 @@ use crate::audit::{self, Event};
 use crate::clock::milliseconds;
 use crate::error::Result;
 use crate::jobs::{self, Work};
-use crate::repositories;
 use crate::runners::{self, Runner};
 use crate::store::Tx;
+use crate::{dismissals, repositories, tenants};
 
 const HEARTBEATS_PER_LEASE: u32 = 4;
 
@@ -66,8 +66,7 @@ pub(crate) async fn claim(
     }
     let next =
         eligible(runner, claim).lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked).one(&**tx).await?;
-    let allowed =
-        |run: &Run| access::authorize(&runner.principal(), Action::Report, &run.tenant_id, &run.repository_id).is_ok();
+    let allowed = |run: &Run| access::authorize(&runner.principal(), Action::Report, run.subject()).is_ok();
     let Some(run) = next.filter(allowed) else { return Ok(None) };
     grant(tx, runner, request_id, Vault::for_run(app, &run).await?, run, lease).await.map(Some)
 }
@@ -77,8 +76,8 @@ pub(crate) async fn open(app: &App, tx: &Tx, runner: &Runner, request: Open, lea
         return earlier.still_live(tx);
     }
     let who = runner.principal();
-    let repository =
-        repositories::named(&**tx, &who, Action::Report, &runner.row.tenant_id, &request.repository).await?;
+    let tenant = tenants::get(&**tx, &runner.row.tenant_id).await?;
+    let repository = repositories::named(&**tx, &who, Action::Report, &tenant, &request.repository).await?;
     let vault = Vault::of(app, repository).await?;
     let run =
         super::create(tx, &who, &vault, request.target, Provenance::asked_for(Origin::Opened, Trust::Trusted)).await?;
@@ -146,6 +145,7 @@ impl Granted {
             None => None,
         };
         let (target, task) = (vault.target(&run)?, tasks::for_lease(app, &vault, &run).await?);
+        let dismissed = dismissals::for_lease(&app.store.reader, &vault).await?;
         let lease = || -> anyhow::Result<Lease> {
             Ok(Lease {
                 id: attempt.id.parse()?,
@@ -159,6 +159,7 @@ impl Granted {
                 trust: run.trust(),
                 heartbeat_ms: (lease / HEARTBEATS_PER_LEASE).as_millis() as u64,
                 baseline,
+                dismissed,
                 task,
             })
         };

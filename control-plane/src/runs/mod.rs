@@ -4,12 +4,16 @@ pub(crate) mod attempts;
 mod baselines;
 mod content;
 pub(crate) mod endings;
+pub(crate) mod findings;
 pub(crate) mod leases;
+pub(crate) mod reruns;
 pub(crate) mod results;
 mod tables;
+pub(crate) mod trends;
 pub(crate) mod view;
 pub(crate) mod wakeups;
 
+use std::collections::HashMap;
 use std::fmt::Display;
 
 use checkpost_protocol::{ErrorCode, GitRef, Label, Target, Trust};
@@ -19,15 +23,16 @@ pub(crate) use self::content::Vault;
 pub(crate) use self::tables::run::Model as Run;
 pub(crate) use self::tables::{Ending, Origin, State};
 use self::tables::{label, run, transition};
-use crate::access::{self, Action, Principal};
+use crate::access::{self, Action, Principal, Subject};
 use crate::agents::tasks;
 use crate::app::App;
 use crate::audit::{self, Event};
 use crate::error::{Result, refuse};
+use crate::github;
 use crate::lifecycle::Scope;
-use crate::repositories::{self, Repository};
+use crate::repositories::{self};
 use crate::store::Tx;
-use crate::{github, tenants};
+use crate::tenants::{self, Tenant};
 
 /// How a run came about.
 #[derive(Clone, Copy)]
@@ -59,6 +64,10 @@ impl Run {
         }
     }
 
+    fn subject(&self) -> Subject<'_> {
+        Subject::by_ids(&self.tenant_id, &self.repository_id)
+    }
+
     pub(crate) fn is_over(&self) -> bool {
         matches!(self.state, State::Completed | State::Cancelled)
     }
@@ -68,14 +77,13 @@ impl Run {
 pub(crate) async fn queue(
     app: &App,
     who: &Principal,
-    repository: Repository,
+    vault: &Vault,
     target: Target,
     trust: Trust,
-    labels: &[Label],
+    labels: &[impl ToString],
 ) -> Result<Run> {
-    let vault = Vault::of(app, repository).await?;
     let tx = app.write().await?;
-    let run = create(&tx, who, &vault, target, Provenance::asked_for(Origin::Queue, trust)).await?;
+    let run = create(&tx, who, vault, target, Provenance::asked_for(Origin::Queue, trust)).await?;
     for label in labels {
         let row = label::Model { tenant_id: run.tenant_id.clone(), run_id: run.id.clone(), label: label.to_string() };
         tx.insert_if_new(row.into_active_model()).await?;
@@ -132,6 +140,10 @@ pub(crate) async fn create(
         errors: 0,
         warnings: 0,
         notes: 0,
+        tests_passed: None,
+        tests_failed: None,
+        lines_hit: None,
+        lines_total: None,
         created_ms: tx.now,
         finished_ms: None,
     };
@@ -170,20 +182,54 @@ pub(crate) async fn find(db: &impl ConnectionTrait, id: &str) -> Result<Option<R
     Ok(run::Entity::find_by_id(id).one(db).await?)
 }
 
-/// Decided before anything of the run's is unsealed.
-pub(crate) async fn get(db: &impl ConnectionTrait, who: &Principal, action: Action, id: &str) -> Result<Run> {
-    let missing = || refuse(ErrorCode::NotFound, "there is no such run");
-    let id = id.parse::<Label>().map_err(|_| missing())?;
-    let run = run::Entity::find_by_id(&*id).one(db).await?.ok_or_else(missing)?;
-    access::authorize(who, action, &run.tenant_id, &run.repository_id)
+pub(crate) async fn by_id(
+    db: &impl ConnectionTrait,
+    ids: impl Iterator<Item = &String>,
+) -> Result<HashMap<String, Run>> {
+    let runs = run::Entity::find().filter(run::Column::Id.is_in(ids)).all(db).await?;
+    Ok(runs.into_iter().map(|run| (run.id.clone(), run)).collect())
+}
+
+/// A run that someone may use, and whose it is.
+pub(crate) struct Authorized {
+    pub(crate) run: Run,
+    pub(crate) vault: Vault,
+    pub(crate) tenant: Tenant,
+}
+
+impl Authorized {
+    pub(crate) fn subject(&self) -> Subject<'_> {
+        Subject::of(&self.tenant, Some(&self.vault.repository))
+    }
+}
+
+/// Decided before its key is read.
+pub(crate) async fn get(app: &App, who: &Principal, action: Action, id: &str) -> Result<Authorized> {
+    let (db, missing) = (&app.store.reader, || refuse(ErrorCode::NotFound, "there is no such run"));
+    let run = find(db, &id.parse::<Label>().map_err(|_| missing())?).await?.ok_or_else(missing)?;
+    let (tenant, repository) =
+        tokio::try_join!(tenants::get(db, &run.tenant_id), repositories::get(db, &run.repository_id))?;
+    access::authorize(who, action, Subject::of(&tenant, Some(&repository)))
         .map_err(|denial| denial.into_error(missing()))?;
-    Ok(run)
+    Ok(Authorized { run, vault: Vault::of(app, repository).await?, tenant })
+}
+
+async fn labels(db: &impl ConnectionTrait, run_id: &str) -> Result<Vec<String>> {
+    let labels = label::Entity::find().filter(label::Column::RunId.eq(run_id)).all(db).await?;
+    Ok(labels.into_iter().map(|row| row.label).collect())
+}
+
+/// How many are queued, in all tenants, and since when.
+pub(crate) async fn queued(db: &impl ConnectionTrait) -> Result<(i64, Option<i64>)> {
+    let queue = run::Entity::find().select_only().filter(run::Column::State.eq(State::Queued));
+    let queue = queue.column_as(run::Column::Id.count(), "count").column_as(run::Column::CreatedMs.min(), "since");
+    Ok(queue.into_tuple().one(db).await?.unwrap_or_default())
 }
 
 /// Its runner learns of it from its next heartbeat. Cancelling again changes nothing.
-pub(crate) async fn cancel(app: &App, who: &Principal, id: &str) -> Result<Run> {
+pub(crate) async fn cancel(app: &App, who: &Principal, Authorized { run, .. }: &Authorized) -> Result<Run> {
     let tx = app.write().await?;
-    let mut run = lock(&tx, &get(&*tx, who, Action::ManageRuns, id).await?.id).await?;
+    let mut run = lock(&tx, &run.id).await?;
     match run.state {
         State::Cancelled => return Ok(run),
         State::Completed => return Err(refuse(ErrorCode::Conflict, "the run has already completed")),
@@ -230,6 +276,10 @@ async fn enter(tx: &Tx, run: &mut Run, state: State, cause: Option<Ending>) -> R
         errors: Set(run.errors),
         warnings: Set(run.warnings),
         notes: Set(run.notes),
+        tests_passed: Set(run.tests_passed),
+        tests_failed: Set(run.tests_failed),
+        lines_hit: Set(run.lines_hit),
+        lines_total: Set(run.lines_total),
         finished_ms: Set(run.finished_ms),
         ..Default::default()
     };

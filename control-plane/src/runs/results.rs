@@ -1,19 +1,21 @@
 //! Takes in a result: checked, redacted once more, sealed, and on disk before it is acknowledged.
 
+use std::collections::HashSet;
 use std::mem;
 
-use checkpost_findings::{Baseline, Commit, Counts, Decision, RESULT_SCHEMA, RunResult, Status, limits};
+use checkpost_findings::{Baseline, Commit, Decision, Finding, Fingerprint, RESULT_SCHEMA, RunResult, Status, limits};
 use checkpost_protocol::ErrorCode;
 use checkpost_protocol::signature::Evidence;
 use serde::{Deserialize, Serialize};
 
 use super::attempts::{self, Attempt};
-use super::content::{FINDINGS_PER_PAGE, Part, Vault};
+use super::content::{Part, Vault};
+use super::findings::{self, Index};
 use super::tables::content;
 use super::{Ending, Origin, Run, State, baselines};
-use crate::access::Action;
 use crate::app::App;
 use crate::audit::{self, Event};
+use crate::dismissals;
 use crate::error::{Result, refuse};
 use crate::github::check_runs;
 use crate::runners::Runner;
@@ -22,7 +24,7 @@ use crate::store::Tx;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Summary {
     pub(super) result: RunResult,
-    pub(super) stored_findings: usize,
+    pub(super) index: Index,
     /// They come first.
     pub(super) findings_in_scope: usize,
     pub(super) signature: Evidence,
@@ -42,8 +44,11 @@ pub(crate) struct Expected {
 pub(crate) struct Sealed {
     expected: Expected,
     digest: String,
-    decision: Decision,
-    counts: Counts,
+    summary: Summary,
+    /// Of all its findings, if any of the baseline's are gone.
+    seen: HashSet<Fingerprint>,
+    /// Dismissed findings whose files have a new name.
+    moved: Vec<Finding>,
     parts: Vec<content::ActiveModel>,
     baseline: Option<(Commit, content::ActiveModel)>,
 }
@@ -51,7 +56,9 @@ pub(crate) struct Sealed {
 impl Expected {
     pub(crate) async fn under(app: &App, runner: &Runner, lease_id: &str) -> Result<Self> {
         let attempt = attempts::held_by(&app.store.reader, runner, lease_id).await?;
-        let run = super::get(&app.store.reader, &runner.principal(), Action::Report, &attempt.run_id).await?;
+        let run = super::find(&app.store.reader, &attempt.run_id)
+            .await?
+            .ok_or_else(|| refuse(ErrorCode::LeaseExpired, "the run is gone"))?;
         let mut commits =
             Vec::from_iter((run.trusted || run.has_check_run || !runner.row.is_job).then(|| run.commit_id.clone()));
         if runner.row.is_job {
@@ -67,25 +74,36 @@ impl Expected {
         let baseline = baselines::candidate(&runner.principal(), run, &result)
             .map(|commit| (commit.clone(), vault.seal(&run.id, Part::Fingerprints, &Baseline::of(&result))));
         let findings = mem::take(&mut result.findings);
-        let pages = findings.chunks(FINDINGS_PER_PAGE).enumerate();
-        let mut parts: Vec<_> =
-            pages.map(|(page, findings)| vault.seal(&run.id, Part::Findings { page }, &findings)).collect();
+        let mut index = Index::default();
+        let parts = index.add(vault, &run.id, &findings, false);
         let findings_in_scope = findings.iter().filter(|finding| !finding.out_of_scope).count();
-        let (decision, counts) = (result.decision, result.counts);
-        parts.push(vault.seal(
-            &run.id,
-            Part::Summary,
-            &Summary { result, stored_findings: findings.len(), findings_in_scope, signature },
-        ));
-        Ok(Sealed { digest: vault.key.digest(&[json]), decision, counts, parts, baseline, expected: self })
+        let has_fixed = result.baseline.as_ref().is_some_and(|it| it.fixed > 0);
+        let seen = findings.iter().filter(|_| has_fixed).flat_map(Finding::fingerprints).collect();
+        let moved = findings
+            .into_iter()
+            .filter(|it| run.trusted && it.dismissed && it.previous_fingerprint.is_some())
+            .collect();
+        let summary = Summary { result, index, findings_in_scope, signature };
+        Ok(Sealed { digest: vault.key.digest(&[json]), summary, seen, moved, parts, baseline, expected: self })
     }
 }
 
 impl Sealed {
+    /// The runner knows only how many findings are fixed. The baseline's run has their text.
+    pub(crate) async fn add_fixed(&mut self, app: &App) -> Result<()> {
+        let (Expected { run, vault, .. }, Summary { result, index, .. }) = (&self.expected, &mut self.summary);
+        if let Some(baseline_id) = &run.baseline_run_id {
+            let fixed = findings::fixed(&app.store.reader, vault, baseline_id, result, &self.seen).await?;
+            self.parts.extend(index.add(vault, &run.id, &fixed, true));
+        }
+        Ok(())
+    }
+
     /// The same result again is accepted, and a different one is a conflict.
     pub(crate) async fn store(self, tx: &Tx) -> Result<()> {
-        let Self { expected: Expected { runner, attempt, vault, .. }, digest, decision, counts, parts, baseline } =
+        let Self { expected: Expected { runner, attempt, vault, .. }, digest, summary, moved, parts, baseline, .. } =
             self;
+        let RunResult { decision, counts, tests, coverage, .. } = summary.result;
         let (mut run, attempt) = attempts::lock(tx, &attempt).await?;
         match &attempt.result_digest {
             Some(stored) if *stored == digest => return Ok(()),
@@ -99,22 +117,31 @@ impl Sealed {
                 && attempt.ending == Some(Ending::LeaseExpired) => {}
             None => attempt.require_live(tx.now)?,
         }
-        for part in parts {
+        for part in parts.into_iter().chain([vault.seal(&run.id, Part::Summary, &summary)]) {
             tx.insert(part).await?;
         }
         attempts::end(tx, &attempt, Ending::Reported, Some(digest)).await?;
         (run.decision, run.inferred) = (Some(decision.to_string()), false);
-        [run.errors, run.warnings, run.notes] =
-            [counts.error, counts.warning, counts.note].map(|it| it.try_into().unwrap_or(i64::MAX));
+        [run.errors, run.warnings, run.notes] = [counts.error, counts.warning, counts.note].map(stored);
+        (run.tests_passed, run.tests_failed) = tests.map(|it| (stored(it.passed), stored(it.failed))).unzip();
+        (run.lines_hit, run.lines_total) = coverage.map(|it| (stored(it.lines_hit), stored(it.lines_total))).unzip();
         super::enter(tx, &mut run, State::Completed, Some(Ending::Reported)).await?;
         let who = runner.principal();
         let event = Event::RunCompleted { attempt: attempt.number, decision, inferred: false };
         audit::record(tx, &run.tenant_id, &who, &run.id, event).await?;
+        if let Some(commit) = summary.result.commit.as_ref().filter(|it| !it.dirty && !moved.is_empty()) {
+            dismissals::follow(tx, &vault, commit.of_findings(), &moved).await?;
+        }
         match baseline {
             Some((commit, fingerprints)) => baselines::offer(tx, &who, &vault, &run, &commit, fingerprints).await,
             None => Ok(()),
         }
     }
+}
+
+/// Bounded, so that sums cannot overflow.
+fn stored(count: u64) -> i64 {
+    count.min(1 << 48) as i64
 }
 
 /// The runner decides, but a result that contradicts itself is not taken.

@@ -93,6 +93,10 @@ table!(run = "runs" {
     pub errors: i64,
     pub warnings: i64,
     pub notes: i64,
+    pub tests_passed: Option<i64>,
+    pub tests_failed: Option<i64>,
+    pub lines_hit: Option<i64>,
+    pub lines_total: Option<i64>,
     pub created_ms: i64,
     pub finished_ms: Option<i64>,
 });

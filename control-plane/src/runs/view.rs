@@ -1,26 +1,28 @@
 //! Runs as the API, the pages and the admin commands show them.
 
-use std::collections::HashMap;
-
-use checkpost_findings::{Finding, Message, RunResult};
+use checkpost_findings::{Message, RunResult};
 use checkpost_protocol::signature::Evidence;
-use checkpost_protocol::{ErrorCode, Target, Trust};
+use checkpost_protocol::{Target, Trust};
+use schemars::JsonSchema;
 use sea_orm::*;
 use serde::Serialize;
 
-use super::content::{FINDINGS_PER_PAGE, Part, Vault};
+use super::content::{Part, Vault};
+use super::findings::{self, Tally};
 use super::results::Summary;
-use super::tables::{Stage, attempt, label, run, transition};
-use super::{Ending, Run, State};
-use crate::access::{self, Action, Principal};
+use super::tables::{Stage, attempt, run, transition};
+use super::{Authorized, Ending, Run, State, reruns};
+use crate::access::Reach;
 use crate::agents::tasks::{self, TaskLine};
 use crate::app::App;
 use crate::artifacts::{self, ArtifactLine};
 use crate::clock::timestamp;
-use crate::error::{Result, refuse};
-use crate::{repositories, runners};
+use crate::error::Result;
+use crate::paging::{Page, Paging};
+use crate::runners;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Run")]
 pub(crate) struct RunLine {
     pub(crate) id: String,
     pub(crate) state: State,
@@ -41,11 +43,13 @@ pub(crate) struct RunLine {
     pub(crate) finished_at: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct RunDetail {
     #[serde(flatten)]
     pub(crate) line: RunLine,
+    pub(crate) tenant: String,
     pub(crate) labels: Vec<String>,
+    pub(crate) can_rerun: bool,
     pub(crate) waiting_for: Option<String>,
     pub(crate) baseline_run_id: Option<String>,
     pub(crate) attempts: Vec<AttemptLine>,
@@ -54,11 +58,12 @@ pub(crate) struct RunDetail {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) task: Option<TaskLine>,
     pub(crate) signature: Option<Evidence>,
-    pub(crate) finding_pages: usize,
+    /// How many findings are stored, by status.
+    pub(crate) stored_findings: Tally,
     pub(crate) result: Option<RunResult>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct AttemptLine {
     pub(crate) number: i32,
     pub(crate) runner: String,
@@ -68,7 +73,7 @@ pub(crate) struct AttemptLine {
     pub(crate) started_at: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct TransitionLine {
     pub(crate) attempt: i32,
     pub(crate) to: String,
@@ -80,19 +85,12 @@ pub(crate) struct TransitionLine {
 #[derive(Clone, Copy)]
 pub(crate) enum Findings {
     All,
-    /// Counted from 1.
-    Page(usize),
+    /// Up to 500, with the others counted as omitted.
+    Worst,
+    None,
 }
 
-#[derive(Default)]
-pub(crate) struct Filter {
-    pub(crate) repository_id: Option<String>,
-    /// The id of the last run on the page before.
-    pub(crate) before: Option<String>,
-    pub(crate) limit: u32,
-}
-
-fn line_in(vault: &Vault, run: &Run) -> Result<RunLine> {
+pub(crate) fn line(vault: &Vault, run: &Run) -> Result<RunLine> {
     Ok(RunLine {
         id: run.id.clone(),
         state: run.state,
@@ -111,40 +109,11 @@ fn line_in(vault: &Vault, run: &Run) -> Result<RunLine> {
     })
 }
 
-pub(crate) async fn line(app: &App, run: &Run) -> Result<RunLine> {
-    line_in(&Vault::for_run(app, run).await?, run)
-}
-
-/// Until a removed repository is erased, only the operator sees its runs.
-fn require_present(who: &Principal, vault: &Vault) -> Result<()> {
-    let is_hidden = vault.repository.removed_ms.is_some() && who.tenant_id().is_some();
-    if is_hidden { Err(refuse(ErrorCode::NotFound, "there is no such run")) } else { Ok(()) }
-}
-
 /// Newest first.
-pub(crate) async fn list(app: &App, who: &Principal, tenant_id: &str, filter: Filter) -> Result<Vec<RunLine>> {
-    let runs = run::Entity::find()
-        .filter(run::Column::TenantId.eq(tenant_id))
-        .apply_if(who.repository_ids(), |runs, ids| runs.filter(run::Column::RepositoryId.is_in(ids)))
-        .apply_if(filter.repository_id, |runs, id| runs.filter(run::Column::RepositoryId.eq(id)))
-        .apply_if(filter.before, |runs, id| runs.filter(run::Column::Id.lt(id)))
-        .order_by_desc(run::Column::Id)
-        .limit(u64::from(filter.limit));
-    let (mut vaults, mut lines) = (HashMap::new(), Vec::new());
-    for run in runs.all(&app.store.reader).await? {
-        if access::authorize(who, Action::ReadRuns, &run.tenant_id, &run.repository_id).is_ok() {
-            if !vaults.contains_key(&run.repository_id) {
-                let repository = repositories::get(&app.store.reader, &run.repository_id).await?;
-                let vault =
-                    Vault::unless_erased(app, repository).await?.filter(|vault| require_present(who, vault).is_ok());
-                vaults.insert(run.repository_id.clone(), vault);
-            }
-            if let Some(vault) = &vaults[&run.repository_id] {
-                lines.push(line_in(vault, &run)?);
-            }
-        }
-    }
-    Ok(lines)
+pub(crate) async fn list(reach: Reach<'_>, paging: &Paging) -> Result<Page<RunLine>> {
+    let runs = run::Entity::find().filter(reach.rows());
+    let runs = paging.newest(reach.db(), runs, run::Column::Id, |run| run.id.clone()).await?;
+    reach.open(runs, |run| &run.repository_id, |vault, run| line(vault, &run)).await
 }
 
 /// A run's result with only its worst findings in scope, and the others counted as omitted.
@@ -158,22 +127,24 @@ pub(crate) async fn digest(db: &impl ConnectionTrait, vault: &Vault, run_id: &st
     Ok(Some(result))
 }
 
-pub(crate) async fn detail(app: &App, who: &Principal, id: &str, findings: Findings) -> Result<RunDetail> {
-    let db = &app.store.reader;
-    let run = super::get(db, who, Action::ReadRuns, id).await?;
-    let vault = Vault::for_run(app, &run).await?;
-    require_present(who, &vault)?;
-    let summary: Option<Summary> =
-        if run.state == State::Completed { vault.read(db, id, Part::Summary).await? } else { None };
-    let finding_pages = summary.as_ref().map_or(0, |summary| summary.stored_findings.div_ceil(FINDINGS_PER_PAGE));
-    let (mut result, signature) = summary.map(|summary| (summary.result, summary.signature)).unzip();
-    if let Some(result) = &mut result {
-        for page in (0..finding_pages).filter(|page| !matches!(findings, Findings::Page(wanted) if wanted != page + 1))
-        {
-            let stored: Option<Vec<Finding>> = vault.read(db, id, Part::Findings { page }).await?;
-            result.findings.extend(stored.ok_or(DbErr::RecordNotFound(format!("page {page} of run {id}")))?);
+pub(crate) async fn detail(app: &App, authorized: &Authorized, wanted: Findings) -> Result<RunDetail> {
+    let (db, Authorized { run, vault, tenant }) = (&app.store.reader, authorized);
+    let (id, mut summary) = (&run.id, findings::summary(db, vault, run).await?);
+    if let Some(Summary { result, index, .. }) = &mut summary {
+        let pages = match wanted {
+            Findings::All => index.pages(),
+            Findings::Worst => Ord::min(index.pages(), 1),
+            Findings::None => 0,
+        };
+        for page in 0..pages {
+            result.findings.extend(findings::read(db, vault, id, Part::Findings { page }).await?);
+        }
+        if matches!(wanted, Findings::Worst) {
+            result.omitted_findings = result.counts.findings() - result.findings.len() as u64;
         }
     }
+    let stored_findings = summary.as_ref().map(|summary| summary.index.tally()).unwrap_or_default();
+    let (result, signature) = summary.map(|summary| (summary.result, summary.signature)).unzip();
 
     let mut attempts = Vec::new();
     let tries = attempt::Entity::find().filter(attempt::Column::RunId.eq(id)).order_by_asc(attempt::Column::Number);
@@ -190,19 +161,20 @@ pub(crate) async fn detail(app: &App, who: &Principal, id: &str, findings: Findi
         cause: it.cause,
         at: timestamp(it.at_ms),
     });
-    let labels = label::Entity::find().filter(label::Column::RunId.eq(id)).all(db).await?;
-    let labels: Vec<_> = labels.into_iter().map(|row| row.label).collect();
+    let labels = super::labels(db, id).await?;
     Ok(RunDetail {
-        line: line_in(&vault, &run)?,
-        waiting_for: super::waiting_for(&run, &labels),
-        task: tasks::line(db, &vault, &run).await?,
+        line: line(vault, run)?,
+        tenant: tenant.name.clone(),
+        waiting_for: super::waiting_for(run, &labels),
+        can_rerun: reruns::obstacle(run).is_none(),
+        task: tasks::line(db, vault, run).await?,
         labels,
-        baseline_run_id: run.baseline_run_id,
+        baseline_run_id: run.baseline_run_id.clone(),
         attempts,
         transitions: transitions.collect(),
-        artifacts: artifacts::of_run(db, &vault, id).await?,
+        artifacts: artifacts::of_run(db, vault, id).await?,
         signature,
-        finding_pages,
+        stored_findings,
         result,
     })
 }

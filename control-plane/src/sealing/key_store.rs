@@ -1,11 +1,11 @@
 //! The keys live in a database of their own, so that a backup of the data cannot be read without them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context, ensure};
 use checkpost_protocol::{ErrorCode, SecretKey, random_hex};
 use sea_orm::sea_query::Expr;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect};
 
 use super::SealingKey;
 use crate::clock::Clock;
@@ -27,17 +27,20 @@ pub(crate) enum OwnKey {
     Inbox,
     /// Signs download links.
     Links,
+    /// Seals the GitHub token in a browser's cookie.
+    Cookies,
     /// Signs receipts, manifests and checkpoints.
     Signing,
 }
 
 impl OwnKey {
-    const ALL: [Self; 3] = [Self::Inbox, Self::Links, Self::Signing];
+    pub(crate) const ALL: [Self; 4] = [Self::Inbox, Self::Links, Self::Cookies, Self::Signing];
 
     pub(crate) fn id(self) -> &'static str {
         match self {
             Self::Inbox => "inbox",
             Self::Links => "links",
+            Self::Cookies => "cookies",
             Self::Signing => "signing",
         }
     }
@@ -49,12 +52,20 @@ fn fresh(id: &str, tx: &Tx) -> key::ActiveModel {
     key::Model { id: id.into(), material, created_ms: tx.now }.into()
 }
 
+const STORE_ID: &str = "store_id";
+
+pub(crate) async fn store_id(db: &impl ConnectionTrait) -> Result<String> {
+    Ok(settings::get(db, STORE_ID).await?.unwrap_or_default())
+}
+
+/// By id, in hexadecimal. A tombstone is empty.
+pub(crate) type Materials = BTreeMap<String, String>;
+
 pub(crate) struct KeyStore(Store);
 
 impl KeyStore {
     /// The two databases are paired on their first start, and refuse any other partner from then on.
     pub(crate) async fn open(location: &Location, data: &Store) -> anyhow::Result<Self> {
-        const STORE_ID: &str = "store_id";
         const PAIRED: &str = "has_key_store";
         let keys = Store::open(location, store::KEY_MIGRATIONS).await.context("cannot open the key store")?;
         let clock = Clock::default();
@@ -83,6 +94,46 @@ impl KeyStore {
             tx.commit().await?;
         }
         Ok(Self(keys))
+    }
+
+    /// For a restore: the key store of the database `id`, which is made if there is none.
+    pub(crate) async fn of_store(location: &Location, id: &str) -> anyhow::Result<Self> {
+        let keys = Store::open(location, store::KEY_MIGRATIONS).await.context("cannot open the key store")?;
+        let tx = keys.write(&Clock::default()).await?;
+        let owner = settings::get_or_set(&tx, STORE_ID, id).await?;
+        ensure!(
+            owner == id,
+            "the key store here belongs to another database: restore into an empty folder, or an empty key database"
+        );
+        tx.commit().await?;
+        Ok(Self(keys))
+    }
+
+    pub(crate) async fn materials(&self) -> Result<Materials> {
+        Ok(key::Entity::find()
+            .all(&self.0.reader)
+            .await?
+            .into_iter()
+            .map(|row| (row.id, hex::encode(row.material)))
+            .collect())
+    }
+
+    /// A key that is here stays as it is, unless the other side has its tombstone.
+    pub(crate) async fn merge(&self, clock: &Clock, materials: &Materials) -> Result<()> {
+        let tx = self.0.write(clock).await?;
+        for (id, digits) in materials {
+            let material = hex::decode(digits)
+                .ok()
+                .filter(|it| matches!(it.len(), 0 | 64))
+                .context("a key in the file is damaged")?;
+            tx.insert_if_new(key::Model { id: id.clone(), material, created_ms: tx.now }.into_active_model()).await?;
+        }
+        tx.commit().await?;
+        self.destroy(
+            clock,
+            &Vec::from_iter(materials.iter().filter(|(_, digits)| digits.is_empty()).map(|(id, _)| id.clone())),
+        )
+        .await
     }
 
     /// The key is on disk before its id is returned.

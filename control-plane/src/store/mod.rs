@@ -1,6 +1,6 @@
 //! Connections, transactions and migrations.
 
-mod engine;
+pub(crate) mod engine;
 pub(crate) mod settings;
 
 use std::ops::Deref;
@@ -17,6 +17,7 @@ pub(crate) use self::engine::{Location, row_address};
 use crate::clock::Clock;
 use crate::error::Result;
 
+const SCHEMA_VERSION: &str = "schema_version";
 pub(crate) const DATA_MIGRATIONS: &[&str] = &[include_str!("migrations/data_1.sql")];
 pub(crate) const KEY_MIGRATIONS: &[&str] = &[include_str!("migrations/keys_1.sql")];
 
@@ -47,7 +48,8 @@ pub(crate) use table;
 macro_rules! stored_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal,)+ }) => {
         $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, sea_orm::EnumIter, sea_orm::DeriveActiveEnum, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, sea_orm::EnumIter, sea_orm::DeriveActiveEnum, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[schemars(inline)]
         #[sea_orm(rs_type = "String", db_type = "Text")]
         #[allow(unreachable_pub, reason = "a row's columns must be as visible as the row")]
         pub enum $name {
@@ -99,6 +101,27 @@ impl Tx {
         Ok(())
     }
 
+    /// 0 for an empty database. No other process migrates until the transaction ends.
+    pub(crate) async fn schema_version(&self) -> anyhow::Result<usize> {
+        engine::lock_schema(self).await?;
+        self.execute_unprepared("CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
+            .await?;
+        Ok(settings::get(&**self, SCHEMA_VERSION).await?.map_or(Ok(0), |version| version.parse())?)
+    }
+
+    pub(crate) async fn migrate(&self, migrations: &[&str]) -> anyhow::Result<()> {
+        let version = self.schema_version().await?;
+        ensure!(
+            version <= migrations.len(),
+            "it has schema version {version}, which is newer than this server: upgrade it"
+        );
+        for (migration, number) in migrations.iter().zip(1usize..).skip(version) {
+            self.execute_unprepared(&engine::dialect(migration, self)).await?;
+            settings::set(self, SCHEMA_VERSION, &number.to_string()).await?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn wake_workers_on_commit(&self) {
         self.has_jobs.store(true, Ordering::Relaxed);
     }
@@ -137,24 +160,24 @@ impl Tx {
 
 impl Store {
     pub(crate) async fn open(location: &Location, migrations: &[&str]) -> anyhow::Result<Self> {
-        const VERSION: &str = "schema_version";
-        let (reader, writer) = engine::connect(location).await?;
-        let store = Self { reader, writer, new_jobs: Arc::default() };
+        let store = Self::connect(location).await?;
         let tx = store.write(&Clock::default()).await?;
-        engine::lock_schema(&tx).await?;
-        tx.execute_unprepared("CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
-            .await?;
-        let version = settings::get(&*tx, VERSION).await?.map_or(Ok(0), |version| version.parse::<usize>())?;
-        ensure!(
-            version <= migrations.len(),
-            "it has schema version {version}, which is newer than this server: upgrade it"
-        );
-        for (migration, number) in migrations.iter().zip(1usize..).skip(version) {
-            tx.execute_unprepared(&engine::dialect(migration, tx.get_database_backend())).await?;
-            settings::set(&tx, VERSION, &number.to_string()).await?;
-        }
+        tx.migrate(migrations).await?;
         tx.commit().await?;
         Ok(store)
+    }
+
+    /// Without migrating it.
+    pub(crate) async fn connect(location: &Location) -> anyhow::Result<Self> {
+        let (reader, writer) = engine::connect(location).await?;
+        Ok(Self { reader, writer, new_jobs: Arc::default() })
+    }
+
+    /// Sees one state of the whole database, and keeps no writer waiting.
+    pub(crate) async fn snapshot(&self) -> Result<DatabaseTransaction> {
+        let transaction = self.reader.begin().await?;
+        engine::keep_one_state(&transaction).await?;
+        Ok(transaction)
     }
 
     pub(crate) async fn scrub(&self, small_table: Option<&str>) -> Result<()> {

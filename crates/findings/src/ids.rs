@@ -18,6 +18,7 @@ pub struct InvalidValue(&'static str);
 /// A git commit's full id, in lower case.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(extend("pattern" = "^([0-9a-fA-F]{40}|[0-9a-fA-F]{64})$"))]
 pub struct CommitId(String);
 
 impl TryFrom<String> for CommitId {

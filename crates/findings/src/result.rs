@@ -106,9 +106,12 @@ pub struct Finding {
     /// Left out if there was no baseline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub new: Option<bool>,
-    /// The gate's scope does not cover it.
+    /// The gate's scope does not cover it, or it is dismissed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub out_of_scope: bool,
+    /// Someone has dismissed it on the server.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dismissed: bool,
 }
 
 /// Declares an enum whose variants have one name in JSON, in TOML and on the screen.
@@ -216,6 +219,18 @@ impl FailOn {
     }
 }
 
+impl Finding {
+    /// Under its file's name, and under the earlier one.
+    pub fn fingerprints(&self) -> impl Iterator<Item = Fingerprint> + use<> {
+        std::iter::once(self.fingerprint).chain(self.previous_fingerprint)
+    }
+
+    /// Failed tests and failed builds always count.
+    pub fn is_dismissible(&self) -> bool {
+        self.kind == Kind::Lint
+    }
+}
+
 impl Gate {
     pub fn is_failed_by(&self, finding: &Finding) -> bool {
         finding.kind != Kind::Lint || (self.fail_on.covers(finding.severity) && !finding.out_of_scope)
@@ -243,6 +258,16 @@ pub struct Counts {
     pub note: u64,
     /// Suppressed in the source, by the tool's own settings, or by the check's `ignore`.
     pub suppressed: u64,
+    /// Those of the errors, warnings and notes that are dismissed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dismissed: u64,
+}
+
+impl Commit {
+    /// The commit whose paths and lines the findings have.
+    pub fn of_findings(&self) -> &CommitId {
+        self.head.as_ref().unwrap_or(&self.id)
+    }
 }
 
 impl Counts {
@@ -257,6 +282,7 @@ impl AddAssign for Counts {
         self.warning += other.warning;
         self.note += other.note;
         self.suppressed += other.suppressed;
+        self.dismissed += other.dismissed;
     }
 }
 

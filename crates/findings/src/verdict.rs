@@ -1,7 +1,7 @@
 //! Decides each check's status, and the run's.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::mem;
 use std::time::Duration;
 
@@ -84,6 +84,7 @@ pub struct Judge {
     pub changes: Option<Changes>,
     pub baseline: Option<Baseline>,
     pub renames: Renames,
+    pub dismissed: HashSet<Fingerprint>,
     /// Whether to keep the tools' fixes, for [`Judge::suggestion`].
     pub keeps_fixes: bool,
 }
@@ -98,6 +99,7 @@ impl Judge {
             changes: None,
             baseline: None,
             renames: Renames::new(),
+            dismissed: HashSet::new(),
             keeps_fixes: false,
         }
     }
@@ -138,7 +140,10 @@ impl Judge {
         let gone = self.baseline.as_ref().map_or(0, |baseline| baseline.compare(&id, &mut findings));
         let mut counts = Counts { suppressed: collected.suppressed, ..Counts::default() };
         for finding in &mut findings {
-            finding.out_of_scope = self.is_out_of_scope(finding);
+            finding.dismissed =
+                finding.is_dismissible() && finding.fingerprints().any(|it| self.dismissed.contains(&it));
+            finding.out_of_scope = finding.dismissed || self.is_out_of_scope(finding);
+            counts.dismissed += u64::from(finding.dismissed);
             match finding.severity {
                 Severity::Error => counts.error += 1,
                 Severity::Warning => counts.warning += 1,
@@ -236,7 +241,7 @@ impl Judge {
         result.gate = Gate { scope: self.scope(), ..self.gate };
         result.baseline = self.baseline.as_ref().map(|baseline| Comparison {
             commit: baseline.commit.clone(),
-            new: result.findings.iter().filter(|finding| finding.new == Some(true)).count() as u64,
+            new: result.findings.iter().filter(|it| it.new == Some(true) && !it.dismissed).count() as u64,
             fixed,
         });
         if !result.checks.is_empty() {

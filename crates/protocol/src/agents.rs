@@ -72,7 +72,7 @@ impl Status {
 }
 
 /// What may leave of an agent's envelope. A review's findings go in the result.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct TaskReport {
     pub status: Status,
     pub summary: Message,

@@ -1,4 +1,5 @@
-use checkpost_findings::{Baseline, CommitId, Message, Name, RepoPath};
+use checkpost_findings::{Baseline, CommitId, Fingerprint, Message, Name, RepoPath};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::agents::Task;
@@ -8,6 +9,7 @@ use crate::{GitRef, GitUrl, Label, PublicKey, RepositoryName, Suite};
 pub mod routes {
     pub const ENROLL: &str = "/runner/v1/enroll";
     pub const ROTATE_KEY: &str = "/runner/v1/rotate-key";
+    pub const PING: &str = "/runner/v1/ping";
     pub const CLAIM: &str = "/runner/v1/claim";
     pub const OPEN: &str = "/runner/v1/open";
     pub const OPEN_JOB: &str = "/runner/v1/open-job";
@@ -101,14 +103,20 @@ pub struct Probe {
     pub diagnostics: Vec<Diagnostic>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Diagnostic {
     pub ok: bool,
     pub message: Message,
 }
 
+impl std::fmt::Display for Diagnostic {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} {}", if self.ok { "ok   " } else { "fault" }, self.message)
+    }
+}
+
 /// What a run checks.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Target {
     pub commit: CommitId,
     #[serde(default, rename = "ref")]
@@ -120,7 +128,7 @@ pub struct Target {
     pub suite: Suite,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Trust {
     Trusted,
@@ -146,9 +154,21 @@ pub struct Lease {
     pub trust: Trust,
     pub heartbeat_ms: u64,
     pub baseline: Option<Baseline>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dismissed: Vec<Dismissed>,
     /// Set if the run is an agent's task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
+}
+
+/// A finding that leaves the gate.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dismissed {
+    /// One for each name that its file has had.
+    pub fingerprints: Vec<Fingerprint>,
+    /// Where it was last seen, so that the runner can follow a rename.
+    pub path: Option<RepoPath>,
+    pub commit: CommitId,
 }
 
 /// In order. An attempt never goes back.
@@ -168,7 +188,7 @@ pub struct Heartbeat {
 }
 
 /// Declares a file, before any of its bytes are sent.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Artifact {
     pub kind: Label,
     /// Another of the same name in the run is replaced.
@@ -202,5 +222,5 @@ pub enum RunnerEvent {
 }
 
 /// The answer to a request that has nothing else to say.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Acknowledged {}

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::str::FromStr;
 
 use checkpost_redact::Redactor;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, thiserror::Error)]
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub struct InvalidName(&'static str);
 
 macro_rules! checked_name {
-    ($(#[$meta:meta])* $name:ident, $is_valid:expr, $rule:literal) => {
+    ($(#[$meta:meta])* $name:ident, $is_valid:expr, $rule:literal, $pattern:literal) => {
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         #[serde(try_from = "String")]
@@ -30,6 +31,16 @@ macro_rules! checked_name {
                 } else {
                     Err(InvalidName($rule))
                 }
+            }
+        }
+
+        impl JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({"type": "string", "pattern": $pattern})
             }
         }
 
@@ -71,18 +82,21 @@ checked_name!(
     /// The name of a tenant, a runner or a token, or one of a runner's labels.
     Label,
     is_word,
-    "a name is up to 100 letters, digits, `.`, `_` and `-`"
+    "a name is up to 100 letters, digits, `.`, `_` and `-`",
+    "^[A-Za-z0-9._-]{1,100}$"
 );
 checked_name!(
     RepositoryName,
     |text| text.split_once('/').is_some_and(|(owner, name)| is_word(owner) && is_word(name)),
-    "a repository is named OWNER/NAME, in letters, digits, `.`, `_` and `-`"
+    "a repository is named OWNER/NAME, in letters, digits, `.`, `_` and `-`",
+    "^[A-Za-z0-9._-]{1,100}/[A-Za-z0-9._-]{1,100}$"
 );
 checked_name!(
     /// Keeps apart the runs of one commit, such as the jobs of a matrix.
     Suite,
     |text| is_printable(text, 200),
-    "a suite is a line of up to 200 bytes"
+    "a suite is a line of up to 200 bytes",
+    "^.{1,200}$"
 );
 checked_name!(
     /// A branch's name, or a full ref.
@@ -93,13 +107,15 @@ checked_name!(
             && !text.contains([' ', '~', '^', ':', '?', '*', '[', '\\'])
             && !text.contains("..")
     },
-    "this is not the name of a branch or a ref"
+    "this is not the name of a branch or a ref",
+    "^[^ ~^:?*]{1,255}$"
 );
 checked_name!(
     /// Never a remote helper such as `ext::`, which would run a command.
     GitUrl,
     |text| is_printable(text, 1024) && !text.starts_with('-') && !text.split(['/', '[']).next().is_some_and(|it| it.contains("::")),
-    "a git URL is an https, ssh or file address, or a path"
+    "a git URL is an https, ssh or file address, or a path",
+    "^.{1,1024}$"
 );
 
 impl Default for Suite {

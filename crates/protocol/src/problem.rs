@@ -1,7 +1,8 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// An RFC 9457 error.
-#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{detail} [{}]", code.as_str())]
 pub struct Problem {
     pub r#type: String,
@@ -12,20 +13,23 @@ pub struct Problem {
     /// With `stale_signature`: the server's clock, in seconds since 1970.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server_time: Option<i64>,
+    /// In seconds, as in the `Retry-After` header.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<u64>,
 }
 
 impl Problem {
     pub fn new(code: ErrorCode, detail: impl Into<String>) -> Self {
         let (name, status) = (code.as_str(), code.status());
         let (r#type, title) = (format!("urn:checkpost:error:{name}"), name.replace('_', " "));
-        Self { r#type, title, status, code, detail: detail.into(), server_time: None }
+        Self { r#type, title, status, code, detail: detail.into(), server_time: None, retry_after: None }
     }
 }
 
 macro_rules! error_codes {
     ($($variant:ident = $name:literal $status:literal,)+) => {
         /// Stable: programs may match on these.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
         pub enum ErrorCode {
             $(#[serde(rename = $name)] $variant,)+
             /// Also any code that a newer server sends.
@@ -74,5 +78,6 @@ error_codes! {
     UnsupportedEncoding = "unsupported_encoding" 415,
     InvalidResult = "invalid_result" 422,
     ArtifactMismatch = "artifact_mismatch" 422,
+    RateLimited = "rate_limited" 429,
     Unavailable = "unavailable" 503,
 }

@@ -52,8 +52,9 @@ pub struct Claims<'a> {
 }
 
 /// Enough to verify a signature again later.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Evidence {
+    #[schemars(with = "String")]
     pub public_key: PublicKey,
     pub signature_base: String,
     pub signature: String,

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use checkpost_findings::{Baseline, CheckOutcome, Checkout, Commit, CommitId, Judge, Outcome, Scope};
+use checkpost_findings::{Baseline, CheckOutcome, Checkout, Commit, CommitId, Judge, Outcome, Renames, Scope};
+use checkpost_protocol::Dismissed;
 use checkpost_redact::Secrets;
 
 use super::ExistingReport;
@@ -33,6 +34,7 @@ pub(crate) struct Comparison {
     /// Otherwise a test merge is compared with the commit that it was merged into.
     pub(crate) is_base_given: bool,
     pub(crate) baseline: Option<Baseline>,
+    pub(crate) dismissed: Vec<Dismissed>,
     pub(crate) pull_request_head: Option<CommitId>,
 }
 
@@ -77,7 +79,7 @@ impl Project {
     }
 
     pub(crate) async fn judge(&mut self, secrets: &Secrets, comparison: Comparison) -> Judge {
-        let Comparison { mut base, is_base_given, baseline, pull_request_head } = comparison;
+        let Comparison { mut base, is_base_given, baseline, dismissed, pull_request_head } = comparison;
         if let Some(head) = pull_request_head {
             base = self.recognise_merge(head).await.filter(|_| !is_base_given).or(base);
         }
@@ -106,7 +108,26 @@ impl Project {
         if let (Some(git), Some(baseline)) = (&self.git, &judge.baseline) {
             judge.renames = git.renames_since(baseline.commit.as_ref(), base.as_deref()).await;
         }
+        self.follow_dismissed(&dismissed, &mut judge.renames).await;
+        judge.dismissed = dismissed.into_iter().flat_map(|it| it.fingerprints).collect();
         judge
+    }
+
+    /// Finds where the files of dismissed findings have gone, also if no baseline has them. The newest come first.
+    async fn follow_dismissed(&self, dismissed: &[Dismissed], renames: &mut Renames) {
+        /// A file that was deleted is looked for on every run.
+        const MOST_COMMITS: usize = 10;
+
+        let (Some(git), mut commits) = (&self.git, Vec::new()) else { return };
+        for Dismissed { path, commit, .. } in dismissed {
+            let Some(path) = path.as_deref().filter(|path| !self.root.join(path).exists()) else { continue };
+            if commits.len() < MOST_COMMITS && !commits.contains(&commit) && !renames.values().any(|it| it == path) {
+                commits.push(commit);
+                for (now, earlier) in git.renames_since(Some(commit), None).await {
+                    renames.entry(now).or_insert(earlier);
+                }
+            }
+        }
     }
 
     /// If the commit is the test merge of `head`, returns the commit that it was merged into.

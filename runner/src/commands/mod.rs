@@ -1,6 +1,7 @@
 //! The command line.
 
 mod check;
+mod doctor;
 mod filters;
 mod init;
 mod local_runner;
@@ -8,18 +9,20 @@ mod probe;
 mod verify;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use checkpost_findings::{Decision, RunResult};
 use checkpost_protocol::ServerUrl;
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 
 pub use self::local_runner::LocalRunner;
 use crate::actions;
 use crate::config::Config;
 use crate::daemon;
+use crate::logging::{LogFormat, LogOptions};
 use crate::output::{explained, unless_closed};
 use crate::server::{Client, Connection, IdentityFolder};
 
@@ -50,7 +53,7 @@ enum Command {
         /// The server's public URL
         #[arg(long, env = "CHECKPOST_SERVER", value_name = "URL")]
         server: ServerUrl,
-        /// The file that `checkpost-server runner invite` wrote
+        /// The file that `checkpost-server runner invite` wrote, or `-` for standard input
         #[arg(long, value_name = "FILE")]
         token_file: PathBuf,
         #[command(flatten)]
@@ -60,6 +63,17 @@ enum Command {
     RotateKey(IdentityOptions),
     /// Claim runs from the server, and carry them out
     Daemon {
+        #[command(flatten)]
+        options: Box<daemon::Options>,
+        #[command(flatten)]
+        log: LogOptions,
+        #[command(flatten, next_help_heading = "Identity")]
+        identity: IdentityOptions,
+    },
+    /// Check git, the identity, the clock, the server, the sandbox and the disk, with the settings of `daemon`
+    ///
+    /// Exits with 1 if it finds a fault.
+    Doctor {
         #[command(flatten)]
         options: Box<daemon::Options>,
         #[command(flatten, next_help_heading = "Identity")]
@@ -73,6 +87,8 @@ enum Command {
     Verify(verify::Options),
     /// Print a JSON Schema
     Schema { document: Document },
+    /// Print a shell's completion script
+    Completions { shell: Shell },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -110,8 +126,10 @@ pub fn main() -> ExitCode {
     exit_code(run(Cli::parse().command))
 }
 
-pub fn start_logging() {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
+pub fn print_completions(shell: Shell, mut command: clap::Command) -> io::Result<()> {
+    let (name, mut script) = (command.get_name().to_owned(), Vec::new());
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    unless_closed(io::stdout().write_all(&script))
 }
 
 /// The one place that chooses exit codes. A command that gives no verdict passes by succeeding.
@@ -136,7 +154,12 @@ fn run(command: Command) -> anyhow::Result<Decision> {
         Command::Normalize(options) => filters::normalize(&options)?,
         Command::Redact(options) => filters::redact(&options)?,
         Command::Enroll { server, token_file, identity } => {
-            let bytes = std::fs::read(&token_file).with_context(|| format!("cannot read {}", token_file.display()))?;
+            let bytes = if token_file == Path::new("-") {
+                io::read_to_string(io::stdin()).map(Vec::from)
+            } else {
+                std::fs::read(&token_file)
+            };
+            let bytes = bytes.with_context(|| format!("cannot read {}", token_file.display()))?;
             let token = encoding_rs::UTF_8.decode(&bytes).0;
             let runner = block_on(identity.folder()?.enroll(server, token.trim(), &identity.connection))?;
             say(&format!("Enrolled as {} in tenant {}. Next: `checkpost daemon`.", runner.name, runner.tenant))?;
@@ -144,8 +167,10 @@ fn run(command: Command) -> anyhow::Result<Decision> {
         Command::RotateKey(identity) => {
             say(&format!("The key is now {}.", block_on(identity.folder()?.rotate_key(&identity.connection))?))?;
         }
-        Command::Daemon { options, identity } => {
-            start_logging();
+        Command::Doctor { options, identity } => return block_on(doctor::run(&options, &identity)),
+        Command::Completions { shell } => print_completions(shell, Cli::command())?,
+        Command::Daemon { options, log, identity } => {
+            log.start(LogFormat::Text);
             block_on(daemon::run(*options, identity.client()?))?;
         }
         Command::Schema { document } => say(&serde_json::to_string_pretty(&match document {

@@ -42,8 +42,8 @@ pub(super) async fn run(Options { dir, server, connection }: Options) -> anyhow:
     let redactor = Config::default().secrets().redactor();
     let diagnostics: Vec<_> =
         findings.into_iter().map(|(ok, text)| Diagnostic { ok, message: redactor.text(&text) }).collect();
-    for Diagnostic { ok, message } in &diagnostics {
-        super::say(&actions::inert(&format!("{} {message}", if *ok { "ok   " } else { "fault" })))?;
+    for diagnostic in &diagnostics {
+        super::say(&actions::inert(&diagnostic.to_string()))?;
     }
     let decision = if diagnostics.iter().all(|it| it.ok) { Decision::Pass } else { Decision::Fail };
 

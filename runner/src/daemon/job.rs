@@ -94,7 +94,8 @@ impl Daemon {
         secrets.add_value("the runner's key", &self.client.secret());
         self.isolation.add_secrets(&mut secrets);
         let base = held.lease.target.base.as_ref().map(ToString::to_string);
-        let comparison = Comparison { base, baseline: held.lease.baseline.take(), ..Comparison::default() };
+        let (baseline, dismissed) = (held.lease.baseline.take(), std::mem::take(&mut held.lease.dismissed));
+        let comparison = Comparison { base, baseline, dismissed, ..Comparison::default() };
         let mut project = Project::open(&folder, config, &[]).await.map_err(|_| "the workspace could not be read")?;
         if proposed_config.is_some() {
             project

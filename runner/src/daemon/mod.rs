@@ -62,19 +62,45 @@ struct Daemon {
     stopping: CancellationToken,
 }
 
+impl Options {
+    pub(crate) fn work_folder(&self) -> anyhow::Result<WorkFolder> {
+        let default_folder = || dirs::cache_dir().map(|cache| cache.join("checkpost/work"));
+        let folder =
+            self.work_dir.clone().or_else(default_folder).context("there is no home folder: give --work-dir")?;
+        WorkFolder::open(&folder)
+            .with_context(|| format!("cannot use the work folder {}: give another --work-dir", folder.display()))
+    }
+
+    pub(crate) fn require_space(&self, work: &WorkFolder) -> anyhow::Result<()> {
+        let least = self.min_free_mib;
+        match work.free_mib().ok().filter(|free| *free < least) {
+            Some(free) => anyhow::bail!(
+                "the work folder's disk has {free} MiB free, less than --min-free-mib {least}: free some space"
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// Tries out each way in which jobs will be confined.
+    pub(crate) async fn isolation(
+        &self,
+        work: &WorkFolder,
+        identity_folder: Option<PathBuf>,
+    ) -> anyhow::Result<(Isolation, Agents)> {
+        let private = identity_folder.into_iter().chain(self.mirror_root.clone()).collect();
+        let mut isolation = Isolation::prepare(&self.isolation, work, private).await?;
+        let agents = Agents::prepare(self.agents.as_deref(), &self.isolation, &mut isolation, work).await?;
+        Ok((isolation, agents))
+    }
+}
+
 pub(crate) async fn run(mut options: Options, client: Client) -> anyhow::Result<()> {
-    let mut signals = Signals::listen()?;
-    let default_folder = || dirs::cache_dir().map(|cache| cache.join("checkpost/work"));
-    let folder =
-        options.work_dir.clone().or_else(default_folder).context("there is no home folder: give --work-dir")?;
-    let work = WorkFolder::open(&folder).with_context(|| format!("cannot use the work folder {}", folder.display()))?;
+    let (mut signals, work) = (Signals::listen()?, options.work_folder()?);
     if let Some(root) = &mut options.mirror_root {
         *root =
             dunce::canonicalize(&root).with_context(|| format!("cannot open the mirror root {}", root.display()))?;
     }
-    let private = client.identity_folder().into_iter().chain(options.mirror_root.clone()).collect();
-    let mut isolation = Isolation::prepare(&options.isolation, &work, private).await?;
-    let agents = Agents::prepare(options.agents.as_deref(), &options.isolation, &mut isolation, &work).await?;
+    let (isolation, agents) = options.isolation(&work, client.identity_folder()).await?;
     let (draining, stopping) = Default::default();
     let daemon = Arc::new(Daemon { options, client, work, isolation, agents, draining, stopping });
 
@@ -127,10 +153,8 @@ impl Daemon {
     }
 
     async fn claim(&self) -> anyhow::Result<Option<Lease>> {
-        let least = self.options.min_free_mib;
-        while let Some(free) = self.work.free_mib().ok().filter(|free| *free < least) {
-            let shortage = format!("the work folder's disk has {free} MiB free, less than --min-free-mib {least}");
-            anyhow::ensure!(!self.options.once, "{shortage}: free some space");
+        while let Err(shortage) = self.options.require_space(&self.work) {
+            anyhow::ensure!(!self.options.once, shortage);
             tracing::warn!("not claiming: {shortage}");
             tokio::time::sleep(DISK_RECHECK).await;
         }

@@ -159,6 +159,16 @@ impl Isolation {
         tried.context(CONTAINER_ADVICE).map(|()| image)
     }
 
+    pub(crate) fn described(&self) -> String {
+        let trusted = match self.for_trusted {
+            Method::Unconfined => "unconfined, as asked",
+            Method::Sandbox(_) => "in a sandbox",
+            Method::Container(_) => "in containers",
+        };
+        let untrusted = if self.has_safe_mode() { "in containers" } else { "are not taken without --container-image" };
+        format!("trusted jobs run {trusted}; untrusted ones {untrusted}")
+    }
+
     pub(crate) fn has_safe_mode(&self) -> bool {
         self.engine.is_some()
     }

@@ -1,10 +1,12 @@
 mod quickstart;
 
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use checkpost_control_plane::{Clock, ServeOptions, Server, StoreOptions, admin};
 use checkpost_findings::Decision;
-use clap::{Parser, Subcommand};
+use checkpost_runner::{LogFormat, LogOptions};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -18,6 +20,8 @@ struct Cli {
     #[command(flatten)]
     admin: admin::Options,
     #[command(flatten)]
+    log: LogOptions,
+    #[command(flatten)]
     store: StoreOptions,
 }
 
@@ -29,19 +33,23 @@ enum Command {
     Serve(ServeOptions),
     #[command(flatten)]
     Admin(admin::Command),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    checkpost_runner::start_logging();
     checkpost_runner::exit_code(run(Cli::parse()).await)
 }
 
-async fn run(Cli { command, admin, store }: Cli) -> anyhow::Result<Decision> {
+async fn run(Cli { command, admin, log, store }: Cli) -> anyhow::Result<Decision> {
+    let is_service = matches!(command, Command::Serve(_)) && !std::io::stderr().is_terminal();
+    log.start(if is_service { LogFormat::Json } else { LogFormat::Text });
     match command {
         Command::Quickstart(options) => return quickstart::run(options, &store, admin.json).await,
         Command::Serve(options) => serve(Server::start(&store, &options, Clock::default()).await?).await?,
-        Command::Admin(command) => admin::run(command, &store, &admin).await?,
+        Command::Admin(command) => return admin::run(command, &store, &admin).await,
+        Command::Completions { shell } => checkpost_runner::print_completions(shell, Cli::command())?,
     }
     Ok(Decision::Pass)
 }
@@ -50,7 +58,7 @@ async fn run(Cli { command, admin, store }: Cli) -> anyhow::Result<Decision> {
 async fn serve(server: Server) -> anyhow::Result<()> {
     let mut signals = checkpost_runner::Signals::listen()?;
     server.announce().await?;
-    eprintln!("Listening on http://{}, as {}", server.address(), server.public_url());
+    let _ = writeln!(std::io::stdout(), "Listening on http://{}, as {}", server.address(), server.public_url());
     signals.next().await;
     server.stop().await;
     Ok(())

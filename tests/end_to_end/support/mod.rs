@@ -1,3 +1,4 @@
+pub(crate) mod browser;
 pub(crate) mod database;
 pub(crate) mod description;
 mod folder;
@@ -7,6 +8,7 @@ pub(crate) mod proxy;
 mod raw_runner;
 pub(crate) mod s3;
 mod stored;
+mod visitor;
 mod workflow_job;
 mod world;
 
@@ -15,9 +17,10 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 pub(crate) use folder::{Folder, sarif};
-pub(crate) use raw_runner::{RawRunner, Reply, passing_result};
+pub(crate) use raw_runner::{RawRunner, Reply, finding, passing_result, result_with};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+pub(crate) use visitor::Visitor;
 pub(crate) use workflow_job::WorkflowJob;
 pub(crate) use world::{INSTALLATION, REPOSITORY, World};
 

@@ -77,3 +77,24 @@ pub(crate) fn passing_result() -> Value {
         "counts": {"error": 0, "warning": 0, "note": 0, "suppressed": 0}, "findings": [],
     })
 }
+
+/// A note in `a.py`, whose line is also its fingerprint. `more` overrides members.
+pub(crate) fn finding(line: usize, more: Value) -> Value {
+    let mut finding = json!({"check": "one", "rule": "r", "severity": "note", "path": "a.py", "line": line, "fingerprint": format!("{line:032}")});
+    finding.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
+    finding
+}
+
+/// For the lease's commit. It fails if a finding is an error.
+pub(crate) fn result_with(lease: &Value, findings: Vec<Value>) -> Value {
+    let mut result = passing_result();
+    for severity in ["error", "warning", "note"] {
+        result["counts"][severity] = findings.iter().filter(|it| it["severity"] == severity).count().into();
+    }
+    if result["counts"]["error"] != 0 {
+        (result["decision"], result["checks"][0]["status"]) = ("fail".into(), "fail".into());
+    }
+    result["commit"] = json!({"id": lease["commit"], "dirty": false, "time": 1, "ancestors": []});
+    (result["checks"][0]["counts"], result["findings"]) = (result["counts"].clone(), findings.into());
+    result
+}

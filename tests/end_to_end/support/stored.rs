@@ -9,7 +9,7 @@ use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Done, RawRunner, Reply, World, passing_result, run};
+use super::{Done, RawRunner, Reply, World, finding, result_with, run};
 
 impl RawRunner<'_> {
     /// `more` overrides members of the declaration.
@@ -33,12 +33,9 @@ impl RawRunner<'_> {
     /// Takes the next run, and passes it with `marker` in a finding and in an artifact. Returns the run's id.
     #[track_caller]
     pub(crate) fn finish_with(&self, marker: &str, declared: Value) -> String {
-        let (lease, mut result) = (self.claim(), passing_result());
+        let lease = self.claim();
         self.attach(&lease, &format!("{marker}.txt"), marker.as_bytes(), declared);
-        result["commit"] = json!({"id": lease["commit"], "dirty": false, "time": 1, "ancestors": []});
-        result["counts"]["note"] = 1.into();
-        result["findings"] = json!([{"check": "one", "rule": "r", "severity": "note", "message": marker, "fingerprint": "0".repeat(32)}]);
-        self.under(&lease, "result", &result).ok();
+        self.under(&lease, "result", &result_with(&lease, vec![finding(1, json!({"message": marker}))])).ok();
         lease["run_id"].as_str().unwrap().into()
     }
 }

@@ -123,8 +123,14 @@ impl World {
         let server = self.runtime.block_on(Server::start(&self.store, &options, self.clock.clone())).unwrap();
         self.runtime.block_on(server.announce()).unwrap();
         (self.address, self.url) = (server.address().to_string(), server.public_url().to_string());
-        self.github.state().webhook_url = format!("{}/webhooks/github", self.url);
+        self.tell_github();
         self.in_process = Some(server);
+    }
+
+    fn tell_github(&self) {
+        let mut github = self.github.state();
+        (github.webhook_url, github.callback_url) =
+            (format!("{}/webhooks/github", self.url), format!("{}/github/callback", self.url));
     }
 
     pub(crate) fn stop(&mut self) {
@@ -159,7 +165,7 @@ impl World {
         let line = process.says("Listening on http://");
         let (address, url) = line.split_once(", as ").unwrap();
         (self.address, self.url, self.process) = (address.into(), url.into(), Some(process));
-        self.github.state().webhook_url = format!("{}/webhooks/github", self.url);
+        self.tell_github();
     }
 
     /// Moves the clock, and has the workers do what is then due.

@@ -1,123 +1,204 @@
-//! The pages, behind a session that a single-use link starts.
+//! The dashboard. A page shows what the API's operations return, and a form calls one. maud escapes every value, and
+//! nothing here opts out of that.
 
-mod markup;
-mod owner;
+mod agents;
+mod charts;
+mod data;
+mod erasure;
+mod findings;
+mod layout;
+mod operation;
+mod repositories;
+mod run;
+mod runners;
+mod sign_in;
+mod widgets;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::Router;
-use axum::extract::{Path, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
-use axum::routing::get;
-use checkpost_protocol::{ErrorCode, Label};
-use cookie::{Cookie, SameSite};
-use maud::Markup;
-use serde::Deserialize;
+use checkpost_protocol::ErrorCode;
+use serde::de::DeserializeOwned;
 
-use super::api::{self, Caller, Listing, Paging};
-use super::body::Parameters;
-use super::{Service, Shared};
-use crate::access::credentials::{self, Kind, SESSION_LIFETIME};
+use super::call::{self, Answerer, Call};
+use super::{Routes, Shared, api, not_found, visitors};
 use crate::error::{Error, Result, refuse};
+use crate::service::Service;
 
-const SESSION_COOKIE: &str = "checkpost_session";
+pub(super) fn add(all: &mut Routes) {
+    let assets = [
+        ("/assets/style.css", "text/css; charset=utf-8", include_str!("assets/style.css")),
+        ("/assets/live.js", "text/javascript; charset=utf-8", include_str!("assets/live.js")),
+        ("/assets/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
+    ];
+    for (path, media_type, text) in assets {
+        all.get(path, ([(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "max-age=300")], text));
+    }
+    // A link checker's HEAD must not use the link up.
+    all.on(Method::HEAD, "/sign-in/{id}", async || StatusCode::OK)
+        .get("/", front_door)
+        .post("/sign-out", sign_in::sign_out);
 
-pub(super) fn routes() -> Router<Arc<Service>> {
-    Router::new()
-        .route("/", get(home))
-        .route("/runs/{id}", get(run))
-        // A link checker's HEAD must not use the link up.
-        .route("/sign-in/{link}", get(sign_in).head(async || StatusCode::OK))
-        .route("/exports", get(owner::start))
-        .route("/github/callback", get(owner::finish))
-        .route("/style.css", get(([(header::CONTENT_TYPE, "text/css")], include_str!("style.css"))))
+    let mut pages = Pages(all);
+    pages.get("/sign-in/{id}", sign_in::by_link);
+    pages.get("/github/sign-in", sign_in::go_to_github);
+    pages.get("/github/callback", sign_in::return_from_github);
+    pages.get("/exports", sign_in::owners_exports);
+    pages.get("/erasures/{id}", erasure::progress);
+    pages.get("/erasures/{id}/receipt.json", erasure::receipt);
+
+    pages.get("/runs/{id}", run::show);
+    pages.form("/runs/{id}/cancel", api::runs::cancel, "/runs/{id}");
+    pages.post("/runs/{id}/rerun", run::rerun);
+    pages.form("/runs/{id}/dismissals", api::findings::dismiss, "/runs/{id}#findings");
+    pages.form("/runs/{id}/dismissals/{dismissal}/undo", api::findings::undo, "/runs/{id}#findings");
+
+    pages.get("/t/{tenant}", repositories::list);
+    pages.get("/t/{tenant}/repositories/{owner}/{name}", repositories::show);
+    pages.get("/t/{tenant}/runs", repositories::runs);
+    pages.get("/t/{tenant}/dismissals", findings::dismissals);
+    pages.form("/t/{tenant}/dismissals/{id}/undo", api::findings::undo, "/t/{tenant}/dismissals");
+    pages.get("/t/{tenant}/runners", runners::list);
+    pages.post("/t/{tenant}/runners", runners::invite);
+    pages.form("/t/{tenant}/runners/{id}/revoke", api::runners::revoke, "/t/{tenant}/runners");
+    pages.get("/t/{tenant}/agents", agents::tasks);
+    pages.get("/t/{tenant}/agents/usage", agents::usage);
+    pages.get("/t/{tenant}/agents/memory", agents::memory);
+    pages.form("/t/{tenant}/agents/memory", api::agents::revoke, "/t/{tenant}/agents/memory");
+    pages.get("/t/{tenant}/setup", operation::setup);
+    pages.form("/t/{tenant}/setup", api::repositories::probe, "/t/{tenant}/setup");
+    pages.get("/t/{tenant}/dead-letters", operation::dead_letters);
+    pages.form("/t/{tenant}/dead-letters/{id}/replay", api::deployment::replay, "/t/{tenant}/dead-letters");
+    pages.get("/t/{tenant}/audit", operation::audit);
+
+    pages.get("/t/{tenant}/data", data::inventory);
+    pages.get("/t/{tenant}/data/retention", data::retention);
+    pages.post("/t/{tenant}/data/retention", data::set_window);
+    pages.get("/t/{tenant}/data/holds", data::holds);
+    pages.form("/t/{tenant}/data/holds", api::data::hold, "/t/{tenant}/data/holds");
+    pages.form("/t/{tenant}/data/holds/{id}/release", api::data::release, "/t/{tenant}/data/holds");
+    pages.get("/t/{tenant}/data/exports", data::exports);
+    pages.form("/t/{tenant}/data/exports", api::data::export, "/t/{tenant}/data/exports");
+    pages.get("/t/{tenant}/data/erasure", erasure::list);
+    pages.post("/t/{tenant}/data/erasure", erasure::request);
+    pages.form("/t/{tenant}/data/erasure/{id}/cancel", api::data::cancel_erasure, "/t/{tenant}/data/erasure");
 }
 
-/// The same for a run that does not exist, one that is another tenant's, and a visitor who is not signed in.
-fn not_found() -> Error {
-    refuse(ErrorCode::NotFound, "")
+struct Pages<'a>(&'a mut Routes);
+
+fn answerer<Page: IntoResponse, Answer: Future<Output = Result<Page>> + Send + 'static>(
+    page: fn(Call) -> Answer,
+) -> Answerer {
+    Arc::new(move |call| Box::pin(async move { Ok(page(call).await?.into_response()) }))
 }
 
-fn answer(service: &Service, page: Result<Markup>) -> Response {
-    page.map(IntoResponse::into_response).unwrap_or_else(|error| {
-        let status = StatusCode::from_u16(error.into_problem().status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        (status, markup::refusal(service.public_url.prefix(), status)).into_response()
-    })
+impl Pages<'_> {
+    fn get<Page: IntoResponse, Answer: Future<Output = Result<Page>> + Send + 'static>(
+        &mut self,
+        path: &'static str,
+        page: fn(Call) -> Answer,
+    ) {
+        self.route(Method::GET, path, answerer(page));
+    }
+
+    fn post<Page: IntoResponse, Answer: Future<Output = Result<Page>> + Send + 'static>(
+        &mut self,
+        path: &'static str,
+        page: fn(Call) -> Answer,
+    ) {
+        self.route(Method::POST, path, answerer(page));
+    }
+
+    /// Calls an operation, and goes on to the page `then`, with the same query.
+    fn form<Input, Output, Answer>(
+        &mut self,
+        path: &'static str,
+        operation: fn(Call, Input) -> Answer,
+        then: &'static str,
+    ) where
+        Input: DeserializeOwned + Send + 'static,
+        Answer: Future<Output = Result<Output>> + Send + 'static,
+    {
+        let answerer: Answerer = Arc::new(move |call| {
+            Box::pin(async move {
+                let input = call.input()?;
+                operation(call.clone(), input).await?;
+                Ok(call.go_on_to(then).into_response())
+            })
+        });
+        self.route(Method::POST, path, answerer);
+    }
+
+    fn route(&mut self, method: Method, path: &'static str, answerer: Answerer) {
+        self.0.on(method, path, async move |State(service): Shared, request: Request| {
+            serve(&service, path, request, &answerer).await
+        });
+    }
 }
 
-fn cookie_in(headers: &HeaderMap, name: &str) -> Option<String> {
-    let lines = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
-    lines
-        .flat_map(Cookie::split_parse)
-        .flatten()
-        .find(|cookie| cookie.name() == name)
-        .map(|cookie| cookie.value().to_owned())
+fn require_own_page(service: &Service, headers: &HeaderMap) -> Result<()> {
+    let detail = "this form was not sent from one of this server's own pages";
+    visitors::is_from_own_page(service, headers).then_some(()).ok_or_else(|| refuse(ErrorCode::Forbidden, detail))
 }
 
-/// Sets a cookie that no script can read, and redirects.
-fn redirect_with_cookie(service: &Service, to: &str, name: &str, value: &str, lifetime: Duration) -> Response {
-    let cookie = Cookie::build((name, value))
-        .path(format!("{}/", service.public_url.prefix()))
-        .http_only(true)
-        .secure(service.public_url.is_https())
-        .same_site(SameSite::Lax)
-        .max_age(lifetime.try_into().unwrap_or_default());
-    ([(header::SET_COOKIE, cookie.to_string())], Redirect::to(to)).into_response()
-}
-
-async fn visitor(service: &Service, headers: &HeaderMap) -> Result<Caller> {
-    Caller::holding(service, Kind::Session, cookie_in(headers, SESSION_COOKIE).as_deref()).await?.ok_or_else(not_found)
-}
-
-pub(super) async fn home(
-    State(service): Shared,
-    headers: HeaderMap,
-    Parameters(listing): Parameters<Listing>,
-) -> Response {
-    let page = async {
-        let runs = api::list_runs(&service, &visitor(&service, &headers).await?, listing).await?;
-        Ok(markup::runs(service.public_url.prefix(), &runs))
+async fn serve(service: &Arc<Service>, route: &str, request: Request, answerer: &Answerer) -> Response {
+    let (is_change, uri) = (request.method() == Method::POST, request.uri().clone());
+    let answered = async {
+        if is_change {
+            require_own_page(service, request.headers())?;
+        }
+        let visitor = visitors::by_cookie(service, request.headers(), is_change).await?;
+        call::answer(service, &visitor, route, request, answerer).await
     };
-    answer(&service, page.await)
+    answered.await.unwrap_or_else(|error| refusal(service, error, &uri))
 }
 
-async fn run(
-    State(service): Shared,
-    headers: HeaderMap,
-    Path(id): Path<String>,
-    Parameters(paging): Parameters<Paging>,
-) -> Response {
-    let page = async {
-        let visitor = visitor(&service, &headers).await?;
-        let run = api::run_with_links(&service, &visitor, &id, &paging).await?;
-        Ok(markup::run(service.public_url.prefix(), &run, paging.number()))
-    };
-    answer(&service, page.await)
+fn refusal(service: &Service, error: Error, uri: &Uri) -> Response {
+    let problem = error.into_problem();
+    let mut response = super::refusal(&problem, layout::refusal(service, &problem));
+    if problem.code == ErrorCode::NotFound {
+        sign_in::remember_destination(service, uri, &mut response);
+    }
+    response
 }
 
-#[derive(Deserialize)]
-struct Destination {
-    run: Option<Label>,
+pub(super) async fn front_door(State(service): Shared, request: Request) -> Response {
+    serve(&service, "/", request, &answerer(sign_in::home)).await
 }
 
-async fn sign_in(
-    State(service): Shared,
-    Path(link): Path<String>,
-    Parameters(to): Parameters<Destination>,
-) -> Response {
-    let session = async {
-        let link = credentials::find(&service.app.store.reader, Kind::SignIn, &link).await?.ok_or_else(not_found)?;
-        let tx = service.app.write().await?;
-        let session = credentials::start_session(&tx, link).await?.ok_or_else(not_found)?;
-        tx.commit().await.map(|()| session)
-    };
-    let session = match session.await {
-        Ok(session) => session,
-        Err(error) => return answer(&service, Err(error)),
-    };
-    let prefix = service.public_url.prefix();
-    let destination = to.run.map_or(format!("{prefix}/"), |id| format!("{prefix}/runs/{id}"));
-    redirect_with_cookie(&service, &destination, SESSION_COOKIE, &session, SESSION_LIFETIME)
+/// For a path that no route has.
+pub(super) async fn nowhere(State(service): Shared, headers: HeaderMap, uri: Uri) -> Response {
+    let is_browser = headers.get(header::ACCEPT).is_some_and(|accepted| accepted.as_bytes().starts_with(b"text/html"));
+    if is_browser { refusal(&service, not_found(), &uri) } else { not_found().into_response() }
+}
+
+impl Call {
+    /// `path` may have the names of this call's own route, such as `{tenant}`.
+    fn url(&self, path: &str) -> String {
+        let mut path = path.replace("{id}", self.id());
+        if let Some(tenant) = self.touched().map(|(tenant, _)| &tenant.name).or(self.path.get("tenant")) {
+            path = path.replace("{tenant}", tenant);
+        }
+        format!("{}{path}", self.service.public_url.prefix())
+    }
+
+    /// With this call's query.
+    fn url_keeping_query(&self, path: &str) -> String {
+        let (path, fragment) = path.split_at(path.find('#').unwrap_or(path.len()));
+        format!("{}{}{}{fragment}", self.url(path), if self.query.is_empty() { "" } else { "?" }, self.query)
+    }
+
+    fn go_on_to(&self, path: &str) -> Redirect {
+        Redirect::to(&self.url_keeping_query(path))
+    }
+
+    /// This page's query, with one parameter changed, and from the list's start unless that is the cursor.
+    fn query_with(&self, name: &str, value: Option<&str>) -> String {
+        let kept = url::form_urlencoded::parse(self.query.as_bytes())
+            .filter(|(key, it)| key != name && key != "cursor" && !it.is_empty());
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        format!("?{}", query.extend_pairs(kept).extend_pairs(value.map(|value| (name, value))).finish())
+    }
 }

@@ -84,13 +84,14 @@ CREATE TABLE runner_repositories (
     FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
 );
 
+-- One with no tenant is the operator's, or a GitHub user's session.
 CREATE TABLE credentials (
     id TEXT PRIMARY KEY,
-    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    tenant_id TEXT REFERENCES tenants (id),
     kind TEXT NOT NULL,
     digest TEXT NOT NULL UNIQUE,
     name TEXT NOT NULL,
-    may_write BOOLEAN NOT NULL,
+    permission TEXT NOT NULL,
     repository_id TEXT,
     runner_id TEXT,
     created_ms BIGINT NOT NULL,
@@ -134,16 +135,22 @@ CREATE TABLE runs (
     errors BIGINT NOT NULL,
     warnings BIGINT NOT NULL,
     notes BIGINT NOT NULL,
+    tests_passed BIGINT,
+    tests_failed BIGINT,
+    lines_hit BIGINT,
+    lines_total BIGINT,
     created_ms BIGINT NOT NULL,
     finished_ms BIGINT,
     UNIQUE (tenant_id, id),
     UNIQUE (repository_id, target_digest, rerun),
     FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id),
-    FOREIGN KEY (tenant_id, baseline_run_id) REFERENCES runs (tenant_id, id)
+    -- A restore may meet a run before its baseline.
+    FOREIGN KEY (tenant_id, baseline_run_id) REFERENCES runs (tenant_id, id) DEFERRABLE INITIALLY IMMEDIATE
 );
 CREATE INDEX runs_by_state ON runs (state, tenant_id, id);
 CREATE INDEX runs_by_baseline ON runs (baseline_run_id, tenant_id) WHERE baseline_run_id IS NOT NULL;
 CREATE INDEX runs_by_repository ON runs (repository_id, id);
+CREATE INDEX runs_by_ref ON runs (ref_digest, id);
 
 CREATE TABLE run_labels (
     tenant_id TEXT NOT NULL,
@@ -207,6 +214,18 @@ CREATE TABLE baselines (
     FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id)
 );
 CREATE INDEX baselines_by_run ON baselines (run_id, tenant_id);
+
+CREATE TABLE dismissals (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL,
+    repository_id TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    sealed {bytes} NOT NULL,
+    created_ms BIGINT NOT NULL,
+    FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
+);
+CREATE INDEX dismissals_by_repository ON dismissals (repository_id, id);
+CREATE INDEX dismissals_by_tenant ON dismissals (tenant_id, id);
 
 -- Its bytes are available exactly as long as the row exists. Several rows may share one object.
 CREATE TABLE artifacts (
@@ -285,9 +304,10 @@ CREATE TABLE holds (
 CREATE INDEX holds_by_tenant ON holds (tenant_id);
 
 -- Leases: shared while something outside the database is destroyed, and exclusive while a hold is added.
+-- A backup's has no tenant, and covers all.
 CREATE TABLE tenant_locks (
     id TEXT PRIMARY KEY,
-    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    tenant_id TEXT REFERENCES tenants (id),
     is_exclusive BOOLEAN NOT NULL,
     expires_ms BIGINT NOT NULL
 );
@@ -439,6 +459,7 @@ CREATE TABLE tasks (
     FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id)
 );
 CREATE INDEX tasks_by_number ON tasks (repository_id, number);
+CREATE INDEX tasks_by_tenant ON tasks (tenant_id, run_id);
 CREATE INDEX tasks_by_time ON tasks (tenant_id, created_ms);
 
 CREATE TABLE agent_usage (

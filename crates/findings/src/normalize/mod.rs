@@ -132,6 +132,7 @@ impl Normalizer<'_> {
                 previous_fingerprint,
                 new: None,
                 out_of_scope: false,
+                dismissed: false,
             });
         }
         (findings, details)

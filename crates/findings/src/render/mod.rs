@@ -69,7 +69,8 @@ fn totals(counts: Counts, tests: Option<TestCounts>, coverage: Option<Coverage>)
     if parts.is_empty() && tests.is_none() {
         parts.push("no findings".into());
     }
-    parts.extend((counts.suppressed > 0).then(|| format!("{} suppressed", counts.suppressed)));
+    let set_aside = [(counts.dismissed, "dismissed"), (counts.suppressed, "suppressed")];
+    parts.extend(set_aside.iter().filter(|it| it.0 > 0).map(|(number, word)| format!("{number} {word}")));
     if let Some(tests) = tests {
         parts.push(format!("{} passed", count(tests.passed, "test")));
         let others = [(tests.failed, "failed"), (tests.skipped, "skipped"), (tests.flaky, "flaky")];
@@ -81,8 +82,9 @@ fn totals(counts: Counts, tests: Option<TestCounts>, coverage: Option<Coverage>)
 
 /// The sentences that say what a list of `shown` findings leaves out.
 fn left_out(result: &RunResult, shown: usize) -> Vec<String> {
-    let out_of_scope = result.findings.iter().filter(|finding| finding.out_of_scope).count() as u64;
-    let cut = (result.findings.len() - shown) as u64 - out_of_scope + result.omitted_findings;
+    let in_scope = result.findings.iter().filter(|finding| !finding.out_of_scope).count();
+    let cut = (in_scope - shown) as u64 + result.omitted_findings;
+    let out_of_scope = result.findings.iter().filter(|it| it.out_of_scope && !it.dismissed).count() as u64;
     let scope = result.gate.scope;
     let mut sentences = Vec::new();
     sentences.extend((cut > 0).then(|| format!("{} left out for space.", count(cut, "finding"))));

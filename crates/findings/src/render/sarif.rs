@@ -53,6 +53,9 @@ fn entry(finding: &Finding, output: &mut impl Write) -> io::Result<()> {
     if let Some(new) = finding.new {
         member(output, r#","baselineState":"#, if new { "new" } else { "unchanged" })?;
     }
+    if finding.dismissed {
+        output.write_all(br#","suppressions":[{"kind":"external"}]"#)?;
+    }
     if let Some(path) = &finding.path {
         let uri = utf8_percent_encode(path, IN_PATH);
         write!(output, r#","locations":[{{"physicalLocation":{{"artifactLocation":{{"uri":"{uri}"}}"#)?;

@@ -142,9 +142,9 @@ pub(super) async fn check(
     let cancelled = lease.as_ref().map_or_else(CancellationToken::new, |held| held.lost.child_token());
     let dispatched_base =
         job.and_then(Job::dispatch).and(lease.as_ref().and_then(|held| held.lease.target.base.clone()));
-    let stored = lease.and_then(|held| {
+    let (stored, dismissed) = lease.map_or_else(Default::default, |held| {
         held.enter(Stage::Running);
-        held.lease.baseline.take()
+        (held.lease.baseline.take(), std::mem::take(&mut held.lease.dismissed))
     });
     let baseline = match &options.baseline {
         Some(path) => read_baseline(path).map_err(|why| project.notices.push(why)).ok(),
@@ -156,6 +156,7 @@ pub(super) async fn check(
         is_base_given: base.is_some(),
         base: base.or(dispatched_base.map(|base| base.to_string())).or_else(|| job?.base()),
         baseline,
+        dismissed,
         pull_request_head,
     };
     let mut judge = project.judge(&secrets, comparison).await;

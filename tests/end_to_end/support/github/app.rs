@@ -132,19 +132,4 @@ impl State {
             self.issue(Token { login: BOT.into(), permissions, installation: Some(id), repository_ids, user_id: 0 });
         answer(201, json!({"token": token}))
     }
-
-    pub(super) fn exchange_code(&mut self, call: &Call) -> Answered {
-        let request = call.json();
-        let user = self
-            .oauth_codes
-            .remove(request["code"].as_str().unwrap())
-            .filter(|_| request["client_secret"] == CLIENT_SECRET);
-        match user.filter(|_| request["code_verifier"].as_str().is_some_and(|it| it.len() >= 43)) {
-            Some(user_id) => answer(
-                200,
-                json!({"access_token": self.issue(Token { login: "user".into(), user_id, ..Token::default() })}),
-            ),
-            None => answer(200, json!({"error": "bad_verification_code"})),
-        }
-    }
 }

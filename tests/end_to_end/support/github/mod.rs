@@ -9,6 +9,7 @@ mod issues;
 mod oidc;
 mod pulls;
 mod rest;
+mod users;
 mod webhooks;
 
 use std::collections::{BTreeMap, HashMap};
@@ -25,6 +26,7 @@ use tokio::runtime::Runtime;
 pub(crate) use self::app::{APP_ID, BOT, CLIENT_SECRET, Installation, Repository, WEBHOOK_SECRET};
 pub(crate) use self::oidc::{KEY_ID, RsaKey, sign_token};
 pub(crate) use self::pulls::Pull;
+pub(crate) use self::users::User;
 use super::Folder;
 
 pub(crate) const REPOSITORY_ID: i64 = 4001;
@@ -86,8 +88,12 @@ pub(crate) struct State {
     pub(crate) hides_workflow_run_ids: bool,
     pub(crate) webhook_url: String,
     deliveries: Vec<webhooks::Delivery>,
-    /// The user whom each OAuth code stands for.
-    pub(crate) oauth_codes: HashMap<String, i64>,
+    pub(crate) users: HashMap<i64, User>,
+    /// Who is signed in to GitHub.
+    pub(crate) at_the_browser: i64,
+    /// The user and the PKCE challenge that each code stands for.
+    oauth_codes: HashMap<String, (i64, String)>,
+    pub(crate) callback_url: String,
 }
 
 struct Call {
@@ -195,6 +201,8 @@ impl State {
                 "method": call.method, "path": path, "query": call.query, "request": call.json(), "status": answer.status, "response": answer.body,
             }));
             answer.into_response()
+        } else if call.path == "/login/oauth/authorize" {
+            self.authorize(call)
         } else if call.path == "/login/oauth/access_token" {
             self.exchange_code(call).into_response()
         } else if let Some(path) = call.path.strip_prefix("/_services/token") {

@@ -72,6 +72,7 @@ impl State {
             }
             ("GET", ["user"]) if token.user()["type"] == "User" => answer(200, token.user()),
             ("GET", ["user"]) => Err(refusal(403, "Resource not accessible by integration")),
+            ("GET", ["user", rest @ ..]) => self.for_users(call, &token, rest),
             (_, ["repos", owner, name, rest @ ..]) => {
                 let id = found(self.repositories.iter().find(|it| it.name == format!("{owner}/{name}")))?.id;
                 let limits = [token.repository_ids.clone(), installation.map(|it| it.repository_ids)];
