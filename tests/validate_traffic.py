@@ -26,6 +26,7 @@ def resolved(node: Any) -> Any:
 
 def strict(schema: Any, *, is_answer: bool) -> Any:
     schema = dict(resolved(schema))
+    schema.pop("discriminator", None)
     if is_answer:
         schema.pop("required", None)
     alternatives = [it for key in ("oneOf", "anyOf", "allOf") for it in schema.pop(key, [])]

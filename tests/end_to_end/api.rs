@@ -33,12 +33,12 @@ fn a_token_reaches_only_what_it_was_made_for_while_it_lives() {
     let brief = world.token(&["--expires-in", "1h"]);
     assert_eq!(brief.get(&path).ok()["state"], "queued");
     world.admin(&["token", "revoke", "neighbour"]);
-    world.advance(3600);
     let mut others = [world.stranger(), world.stranger()];
     (others[0].token, others[1].token) = (
         std::fs::read_to_string(world.invite("builder", &[])).unwrap().trim().into(),
         world.member(&[]).cookie[18..].into(),
     );
+    world.advance(3600);
     let refusal = world.stranger().get(&path).refused(401, "invalid_token");
     for dead in others.iter().chain([&brief, &neighbour]) {
         assert_eq!(dead.get(&path).refused(401, "invalid_token"), refusal);

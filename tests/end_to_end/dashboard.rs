@@ -115,7 +115,7 @@ fn a_person_signs_in_filters_dismisses_downloads_and_watches_a_re_run() {
 
     let shown = || browser.evaluate("return document.querySelectorAll('.finding').length");
     browser.click("Next page").shows("First page");
-    assert_eq!(shown(), 9);
+    assert_eq!(shown(), 29);
     browser.click("Fixed").shows("Do not use a list");
     assert_eq!(shown(), 1);
     browser.click("New").shows("would run").fill("severity", "error").fill("text", &format!("IMPORTED{ENTER}"));
@@ -136,7 +136,9 @@ fn a_person_signs_in_filters_dismisses_downloads_and_watches_a_re_run() {
     assert_eq!(world.scratch.read(&browser.downloaded("report.html")), "<script>alert(1)</script>");
 
     browser.click("Re-run").shows("Waiting for a daemon").inspect("queued").evaluate("window.wasNeverReloaded = true");
-    let runner = RawRunner::enrolled(&world, "builder-2", &[]);
+    let invited = world.token(&["--admin"]).post("/api/v1/runners", json!({"name": "builder-2"})).ok();
+let runner = RawRunner::stranger(&world);
+runner.post("/runner/v1/enroll", &json!({"token": invited["token"], "public_key": runner.key.public_key()})).ok();
     let lease = runner.claim();
     assert_eq!(lease["dismissed"][0]["path"], "shop/cart.py");
     browser.shows("builder-2 has it");
@@ -150,7 +152,7 @@ fn a_person_signs_in_filters_dismisses_downloads_and_watches_a_re_run() {
         .shows("acme/billing-service")
         .inspect("repositories")
         .click("acme/shop")
-        .shows("Highest")
+        .shows("0 to 66")
         .inspect("repository");
     browser.click("Runs").shows("Newest first").inspect("runs").click("Sign out").shows("Sign in with GitHub");
     browser.go(&format!("/runs/{id}")).shows("Not found");
@@ -160,8 +162,8 @@ fn a_person_signs_in_filters_dismisses_downloads_and_watches_a_re_run() {
 fn an_admin_holds_exports_and_erases() {
     let (world, id) = shop();
     let Some(browser) = Browser::open(&world) else { return };
-    world.advance(3 * DAY);
-    browser.go(&world.sign_in_link(&["--admin"])).click("Data & Retention").shows("Next deletion").inspect("inventory");
+world.advance(3 * DAY);
+browser.go("/").click("Sign in with GitHub").shows("acme/site").click("Data & Retention").shows("Next deletion").inspect("inventory");
     browser.click("Retention").shows("deployment's windows").inspect("retention").fill("days", &format!("2{ENTER}"));
     browser.shows("runs: 13").inspect("shortening").click("Keep it as it is").shows("Your windows");
     assert_eq!(world.count("retention_policies"), 0);

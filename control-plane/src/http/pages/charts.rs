@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::widgets::number;
+use super::widgets::{number, time};
 use crate::runs::trends::Point;
 
 const WIDTH: f64 = 300.0;
@@ -48,6 +48,7 @@ impl Measure {
                     span.quiet { (self.name) }
                     strong { (known.last().map_or("–".into(), |(.., value)| self.shown(*value))) }
                     @if let Some(count) = failed { span.bad { (number(count)) " failed" } }
+                    @if is_large && high > low { span.quiet.span { (self.shown(low)) " to " (self.shown(high)) } }
                 }
                 @if let (Some((first_at, _, first)), Some((last_at, _, last))) = (known.first(), known.last()) {
                     @let start = if history.len() > 1 { x(*first_at) } else { 0.0 };
@@ -60,7 +61,7 @@ impl Measure {
                             path.dot d=(format!("M{:.1} {:.1}h0", x(*at), y(*value))) { title { (&point.commit[..10]) ": " (self.shown(*value)) } }
                         }
                     }
-                    @if is_large { p.quiet.range { span { "Lowest " (self.shown(low)) } span { "Highest " (self.shown(high)) } } }
+                    @if is_large { p.quiet.range { @for end in [history.first(), history.last()].into_iter().flatten() { (time(&end.at)) } } }
                 } @else if is_large {
                     p.quiet { "No check reports this." }
                 }

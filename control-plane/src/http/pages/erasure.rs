@@ -22,6 +22,7 @@ pub(super) async fn list(call: Call) -> Result<Markup> {
         (policies::window_ms(call.db(), Class::Erasure).await? / DAY_MS).unsigned_abs(),
         "day",
     );
+    let hint = format!("{}, or OWNER/NAME", call.path["tenant"]);
     let row = |it: &ErasureLine| {
         let buttons = html! {
             div.inline {
@@ -37,7 +38,7 @@ pub(super) async fn list(call: Call) -> Result<Markup> {
             h2 { "Erase" }
             p { "What you choose is suspended at once, and erased for good after " (wait) ", with an export kept until then. It ends in a signed receipt." }
             p.quiet { "Erasing the whole tenant signs you out, and ends its tokens and runners. Only the operator can call that off, so download an export first." }
-            div.fields { (names.choice(WHOLE)) label.grows { "Type its name to confirm" input name="confirm" required autocomplete="off" spellcheck="false"; } }
+            div.fields { (names.choice(WHOLE)) label.grows { "Type its name to confirm" input name="confirm" placeholder=(hint) required autocomplete="off" spellcheck="false"; } }
             label.choice { input type="checkbox" name="now" value="true"; "Erase now, with no wait and no export" }
             button.danger { "Erase" }
         }

@@ -16,12 +16,14 @@ use crate::runs::Authorized;
 use crate::runs::findings::{Filter, Status, Tally};
 use crate::runs::view::RunDetail;
 
+const FINDINGS_PER_PAGE: u32 = 30;
+
 pub(super) async fn section(call: &Call, run: &Authorized, detail: &RunDetail, result: &RunResult) -> Result<Markup> {
     let (filter, Tally { new, existing, dismissed, fixed }) = (call.input::<Filter>()?, &detail.stored_findings);
     if new + existing + dismissed + fixed == 0 {
         return Ok(html! {});
     }
-    let (found, may_write) = (api::findings::of(call, run, &filter).await?, call.who.may(Action::Write, run.subject()));
+    let (found, may_write) = (api::findings::of(&call.with_page_size(FINDINGS_PER_PAGE), run, &filter).await?, call.who.may(Action::Write, run.subject()));
     let mut statuses = vec![(None, "All", new + existing + dismissed)];
     if result.baseline.is_some() {
         statuses.extend([
@@ -117,7 +119,7 @@ pub(super) async fn failed_tests(call: &Call, run: &Authorized, result: &RunResu
         return Ok(html! {});
     }
     let failed =
-        api::findings::of(&call.with_query("limit=20"), run, &Filter { kind: Some(Kind::Test), ..Filter::default() })
+        api::findings::of(&call.with_query("limit=10"), run, &Filter { kind: Some(Kind::Test), ..Filter::default() })
             .await?
             .page;
     let row = |FindingLine { finding, url, .. }: &FindingLine| {

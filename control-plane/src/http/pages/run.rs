@@ -57,8 +57,9 @@ pub(super) async fn show(call: Call) -> Result<Markup> {
         @if let Some(result) = &run.result {
             (totals(result))
             (checks(result))
+            (failed_tests)
             (findings)
-            (tests(result, failed_tests))
+            (tests(result))
             (metrics(result))
         }
         (artifacts(&run))
@@ -108,14 +109,13 @@ fn checks(result: &RunResult) -> Markup {
     html! { @if !result.checks.is_empty() { h2 { "Checks" } (table(["Status", "Check", "Result", ">Time"], result.checks.iter().map(row))) } }
 }
 
-fn tests(result: &RunResult, failed: Markup) -> Markup {
+fn tests(result: &RunResult) -> Markup {
     let flaky: Vec<_> =
         result.checks.iter().flat_map(|check| check.flaky_tests.iter().map(move |name| (check, name))).collect();
     let mut slowest: Vec<_> =
         result.checks.iter().flat_map(|check| check.slowest_tests.iter().map(move |test| (check, test))).collect();
     slowest.sort_by_key(|(_, test)| std::cmp::Reverse(test.duration_ms));
     html! {
-        (failed)
         @if !flaky.is_empty() {
             h2 { "Flaky tests" }
             (table(["Test", "Check"], flaky.iter().map(|(check, name)| [html! { code { (&***name) } }, text(&check.id)])))
@@ -157,7 +157,7 @@ fn artifacts(run: &RunDetail) -> Markup {
 fn history(run: &RunDetail) -> Markup {
     let attempts = run.attempts.iter().map(|it| {
         let outcome = html! { (words(it.ending.map_or(it.stage.to_string(), |ending| ending.to_string()))) @if let Some(reason) = &it.reason { ": " (&**reason) } };
-        [text(it.number), html! { strong { (it.runner) } }, outcome, time(&it.started_at)]
+        [html! { "Attempt " (it.number) }, html! { strong { (it.runner) } }, outcome, time(&it.started_at)]
     });
     html! {
         h2 { "History" }

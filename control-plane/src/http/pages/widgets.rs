@@ -44,7 +44,8 @@ pub(super) fn size(bytes: u64) -> String {
 }
 
 pub(super) fn command(line: &str) -> Markup {
-    html! { pre.command { code { (line) } } }
+    // In words, so that no line breaks inside a flag.
+html! { pre.command { code { @for (at, word) in line.split(' ').enumerate() { @if at > 0 { " " } span { (word) } } } } }
 }
 
 pub(super) fn heading(title: &str, explanation: &str) -> Markup {
@@ -61,8 +62,8 @@ pub(super) fn server_command(call: &Call, arguments: &str) -> String {
     format!("checkpost-server {arguments}{}", tenant.map(|name| format!(" --tenant {name}")).unwrap_or_default())
 }
 
-/// A name that starts with `>` is of a column of numbers, and an empty one of a column of buttons. On a phone each row
-/// becomes a list, so each cell has its column's name.
+/// A name that starts with `>` is of a column of numbers, and an empty one of a column of buttons. A phone shows no
+/// header, so each cell has its column's name.
 pub(super) fn table<const N: usize>(columns: [&str; N], rows: impl IntoIterator<Item = [Markup; N]>) -> Markup {
     let columns = columns.map(|name| (name.trim_start_matches('>'), name.is_empty() || name.starts_with('>')));
     html! {
