@@ -15,7 +15,7 @@ use crate::error::{Result, refuse};
 use crate::lifecycle::{Scope, holds};
 use crate::paging::{Page, Paging};
 use crate::runs::findings::{self, Filter};
-use crate::runs::{Authorized, Vault};
+use crate::runs::{Authorized, Run, Vault};
 use crate::store::{Tx, table};
 use crate::{repositories, tenants};
 
@@ -54,6 +54,8 @@ pub(crate) struct Dismissal {
     /// As the audit log names it.
     pub(crate) actor: String,
     pub(crate) created_at: String,
+    #[serde(skip)]
+    created_ms: i64,
     #[serde(flatten)]
     pub(crate) content: Content,
 }
@@ -61,14 +63,19 @@ pub(crate) struct Dismissal {
 impl Dismissal {
     fn open(vault: &Vault, Row { id, repository_id, actor, sealed, created_ms, .. }: Row) -> Result<Self> {
         let (content, repository) = (vault.key.open(&id, &sealed)?, vault.repository.name.clone());
-        Ok(Self { id, repository, repository_id, actor, created_at: timestamp(created_ms), content })
+        Ok(Self { id, repository, repository_id, actor, created_at: timestamp(created_ms), created_ms, content })
     }
 
     pub(crate) fn is_undone(&self) -> bool {
         self.content.fingerprints.is_empty()
     }
 
-    pub(crate) fn covers(&self, finding: &Finding) -> bool {
+    /// A run that knew of it has said which finding it covers.
+    pub(crate) fn covers(&self, run: &Run, finding: &Finding) -> bool {
+        self.matches(finding) && (finding.dismissed || self.created_ms >= run.created_ms)
+    }
+
+    fn matches(&self, finding: &Finding) -> bool {
         finding.fingerprints().any(|it| self.content.fingerprints.contains(&it))
     }
 }
@@ -123,7 +130,7 @@ pub(crate) async fn add(
     }
     let earlier = of(&*tx, vault).await?;
     let is_full = earlier.len() >= MOST_FOR_A_REPOSITORY;
-    match earlier.into_iter().find(|it| it.covers(&finding)) {
+    match earlier.into_iter().find(|it| it.covers(&run.run, &finding)) {
         Some(same) => return Ok(same),
         None if is_full => {
             let detail = format!(
@@ -174,7 +181,8 @@ pub(crate) async fn undo(app: &App, who: &Principal, id: &str) -> Result<()> {
 pub(crate) async fn follow(tx: &Tx, vault: &Vault, commit: &CommitId, moved: &[Finding]) -> Result<()> {
     repositories::lock(tx, &vault.repository.id).await?;
     for dismissal in of(&**tx, vault).await? {
-        let is_news = |it: &&Finding| dismissal.covers(it) && !dismissal.content.fingerprints.contains(&it.fingerprint);
+        let is_news =
+            |it: &&Finding| dismissal.matches(it) && !dismissal.content.fingerprints.contains(&it.fingerprint);
         let Some(finding) = moved.iter().find(is_news).cloned() else { continue };
         let Dismissal { id, mut content, .. } = dismissal;
         content.fingerprints.insert(0, finding.fingerprint);

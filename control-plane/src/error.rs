@@ -35,6 +35,15 @@ pub(crate) fn refuse(code: ErrorCode, detail: impl Into<String>) -> Error {
     Problem::new(code, detail).into()
 }
 
+/// Nothing was done, and the caller should come back.
+pub(crate) fn overloaded() -> Error {
+    Problem {
+        retry_after: Some(1),
+        ..Problem::new(ErrorCode::Unavailable, "the server is overloaded: try again shortly")
+    }
+    .into()
+}
+
 /// Not as its source, or the cause would be printed twice.
 impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {

@@ -30,16 +30,19 @@ pub(crate) fn create_private_folder(folder: &Path) -> anyhow::Result<()> {
 pub(crate) struct PendingFile {
     pub(crate) file: tokio::fs::File,
     temporary: tempfile::TempPath,
-    path: PathBuf,
+    /// In a folder that is free of links.
+    pub(crate) path: PathBuf,
 }
 
 impl PendingFile {
     pub(crate) fn beside(path: &Path) -> anyhow::Result<Self> {
         anyhow::ensure!(!path.exists() || path.is_file(), "{} is not a regular file", path.display());
-        let made =
-            std::path::absolute(path).and_then(|path| tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)));
-        let (file, temporary) = made.with_context(|| format!("cannot write {}", path.display()))?.into_parts();
-        Ok(Self { file: file.into(), temporary, path: path.into() })
+        let make = || -> std::io::Result<Self> {
+            let folder = std::path::absolute(path)?.with_file_name("").canonicalize()?;
+            let (file, temporary) = tempfile::NamedTempFile::new_in(&folder)?.into_parts();
+            Ok(Self { file: file.into(), temporary, path: folder.join(path.file_name().unwrap_or_default()) })
+        };
+        make().with_context(|| format!("cannot write {}", path.display()))
     }
 
     pub(crate) async fn keep(mut self) -> anyhow::Result<()> {

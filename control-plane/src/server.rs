@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use axum::serve::ListenerExt;
 use checkpost_protocol::{GitRef, RepositoryName, ServerUrl};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -46,6 +45,9 @@ pub struct ServeOptions {
     /// How many requests to the API and the pages each tenant may make in a minute, on each replica
     #[arg(long, env = "CHECKPOST_RATE_LIMIT", default_value = "3000", value_name = "N")]
     pub(crate) rate_limit: NonZeroU32,
+    /// How many connections to hold at a time; each waiting daemon has one
+    #[arg(long, env = "CHECKPOST_MAX_CONNECTIONS", default_value = "10000", value_name = "N")]
+    max_connections: NonZeroU32,
     /// For development: whoever reaches the loopback address needs no token or sign-in, and may do anything
     #[arg(long)]
     pub(crate) open: bool,
@@ -94,9 +96,14 @@ impl Server {
 
         let service = Arc::new(Service::new(app, public_url, options, github));
         let server = Self { service: Arc::clone(&service), address, tasks: TaskTracker::new() };
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let stopping = service.stopping.clone().cancelled_owned();
-        server.tasks.spawn(axum::serve(listener, http::router(service)).with_graceful_shutdown(stopping).into_future());
+        let (tasks, stopping) = (server.tasks.clone(), service.stopping.clone());
+        server.tasks.spawn(http::connections::accept(
+            listener,
+            http::router(service),
+            options.max_connections,
+            tasks,
+            stopping,
+        ));
         server.every(QUEUE_POLL, |service| async move { service.wakeups.poll(&service.app).await });
         server.every(Duration::ZERO, |service| async move { jobs::workers::start_due_and_wait(&service).await });
         server.every(SWEEP_INTERVAL, |service| async move {

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
 use crate::github::GitHub;
+use crate::github::intake::Intake;
 use crate::http::limits::Limits;
 use crate::http::trail::Recorded;
 use crate::jobs::workers::Workers;
@@ -25,6 +26,7 @@ pub(crate) struct Service {
     pub(crate) github: GitHub,
     pub(crate) wakeups: Wakeups,
     pub(crate) workers: Workers,
+    pub(crate) intake: Intake,
     pub(crate) recorded: Recorded,
     pub(crate) limits: Limits,
     pub(crate) metrics: Metrics,
@@ -40,7 +42,7 @@ impl Service {
     pub(crate) fn new(app: Arc<App>, public_url: ServerUrl, options: &ServeOptions, github: GitHub) -> Self {
         let (lease, limits, is_open) =
             (Duration::from_secs(options.lease_seconds), Limits::new(options.rate_limit), options.open);
-        let (wakeups, workers, recorded, metrics, stopping) = Default::default();
+        let (wakeups, workers, intake, recorded, metrics, stopping) = Default::default();
         let is_loopback_only = options.public_url.is_none();
         let result_slots = Arc::new(Semaphore::new(RESULTS_AT_ONCE));
         Self {
@@ -50,6 +52,7 @@ impl Service {
             github,
             wakeups,
             workers,
+            intake,
             recorded,
             limits,
             metrics,

@@ -25,10 +25,17 @@ fn a_token_reaches_only_what_it_was_made_for_while_it_lives() {
 
     let (operator, admin) = (world.token(&["--operator", "--admin"]), world.token(&["--admin"]));
     assert_eq!([&operator, &admin].map(|it| it.all("/api/v1/tenants?limit=1").len()), [2, 1]);
-    let shared_window = json!({"class": "exports", "days": "9"});
+    let shared_window = json!({"class": "exports", "days": 9});
     admin.post("/api/v1/retention", shared_window.clone()).refused(403, "forbidden");
     assert_eq!(operator.post("/api/v1/retention?tenant=other", shared_window).ok()["applied"], true);
     world.token(&["--operator"]).post(&format!("{path}/cancel"), Value::Null).refused(403, "forbidden");
+
+    let misspelt =
+        admin.post("/api/v1/retention", json!({"class": "artifacts", "days": 1, "repo": REPOSITORY, "confirm": true}));
+    assert!(misspelt.refused(400, "invalid_request").contains("`repo` is not known"));
+    admin.post("/api/v1/exports?repository=acme/other", Value::Null).refused(400, "invalid_request");
+    assert_eq!(world.show(&queue(&admin, '2', json!({"untrusted": true})))["trust"], "untrusted");
+    assert_eq!([&admin, &neighbour].map(|it| it.get(&path[7..]).status), [200, 404]);
 
     let brief = world.token(&["--expires-in", "1h"]);
     assert_eq!(brief.get(&path).ok()["state"], "queued");
@@ -103,12 +110,13 @@ fn a_repositorys_history_sums_each_commits_suites_and_shows_the_worst_verdict() 
         let id = queue(&writer, digit, json!({"suite": suite}));
         let lease = runner.claim();
         let mut result = result_with(&lease, severities.iter().map(|it| finding(1, json!({"severity": it}))).collect());
+        result["commit"]["time"] = u32::from(digit).into();
         result["coverage"] = json!({"lines_hit": severities.len(), "lines_total": 4});
         runner.under(&lease, "result", &result).ok();
         id
     };
-    check('1', "linux", &["error"]);
     let failed = check('2', "linux", &["error", "note"]);
+    check('1', "linux", &["error"]);
     check('2', "windows", &["note"]);
     check('1', "linux", &[]);
     queue(&writer, '3', json!({"ref": "topic"}));

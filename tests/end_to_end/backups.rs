@@ -121,6 +121,32 @@ fn after_a_restore_tombstones_win_and_all_other_deletion_waits_for_the_holds() {
 }
 
 #[test]
+fn a_backup_replaces_neither_other_keys_nor_a_whole_backup_with_one_that_lacks_objects() {
+    let (world, other) = (World::with_clock(), World::with_clock());
+    world.queue(&"1".repeat(40), &[]);
+    RawRunner::enrolled(&world, "builder", &[]).finish_with("content", Value::Null);
+    let ([backup, keys], [_, foreign_keys]) = (back_up(&world, "whole"), back_up(&other, "foreign"));
+    let (before, same) = (std::fs::read(&backup).unwrap(), world.scratch.text_path("data/../whole.zip"));
+    std::fs::remove_file(&world.files("objects")[0]).unwrap();
+    for (keys, fault) in [
+        (&same, "a file of their own"),
+        (&foreign_keys, "other than this server's keys"),
+        (&keys, "whole.zip.incomplete"),
+    ] {
+        run(&mut world.server_command(&["backup", "--output", &backup, "--keys", keys])).exits(2).says(fault);
+    }
+    assert!(std::fs::read(&backup).unwrap() == before);
+    run(&mut world.server_command(&["doctor"])).exits(1).says("has lost its bytes");
+
+    world.admin(&["retention", "set", "runs", "5", "--yes"]);
+    world.admin(&["erase", "--repo", REPOSITORY, "--yes"]);
+    run(&mut world.server_command(&["backup", "--output", &backup, "--keys", &keys])).exits(2);
+    let restoring =
+        run(&mut World::empty(false).server_command(&["restore", &format!("{backup}.incomplete"), "--keys", &keys]));
+    restoring.exits(0).says("lacked the bytes of 1").says("of acme/shop is due").says("runs is 5 d");
+}
+
+#[test]
 fn a_restore_that_is_refused_can_be_repeated() {
     let (world, other, copy) = (World::with_clock(), World::with_clock(), World::empty(database::wants_postgres()));
     let ([_, early_keys], [_, foreign_keys]) = (back_up(&world, "early"), back_up(&other, "foreign"));
@@ -135,6 +161,7 @@ fn a_restore_that_is_refused_can_be_repeated() {
     ] {
         run(&mut copy.server_command(&["restore", backup, "--keys", keys])).exits(2).says(fault);
     }
+    run(&mut copy.server_command(&["run", "list"])).exits(2);
     copy.admin(&["restore", &backup, "--keys", &keys]);
     assert_eq!(copy.admin(&["repo", "list"]), world.admin(&["repo", "list"]));
 }

@@ -137,8 +137,8 @@ fn a_person_signs_in_filters_dismisses_downloads_and_watches_a_re_run() {
 
     browser.click("Re-run").shows("Waiting for a daemon").inspect("queued").evaluate("window.wasNeverReloaded = true");
     let invited = world.token(&["--admin"]).post("/api/v1/runners", json!({"name": "builder-2"})).ok();
-let runner = RawRunner::stranger(&world);
-runner.post("/runner/v1/enroll", &json!({"token": invited["token"], "public_key": runner.key.public_key()})).ok();
+    let runner = RawRunner::stranger(&world);
+    runner.post("/runner/v1/enroll", &json!({"token": invited["token"], "public_key": runner.key.public_key()})).ok();
     let lease = runner.claim();
     assert_eq!(lease["dismissed"][0]["path"], "shop/cart.py");
     browser.shows("builder-2 has it");
@@ -162,8 +162,14 @@ runner.post("/runner/v1/enroll", &json!({"token": invited["token"], "public_key"
 fn an_admin_holds_exports_and_erases() {
     let (world, id) = shop();
     let Some(browser) = Browser::open(&world) else { return };
-world.advance(3 * DAY);
-browser.go("/").click("Sign in with GitHub").shows("acme/site").click("Data & Retention").shows("Next deletion").inspect("inventory");
+    world.advance(3 * DAY);
+    browser
+        .go("/")
+        .click("Sign in with GitHub")
+        .shows("acme/site")
+        .click("Data & Retention")
+        .shows("Next deletion")
+        .inspect("inventory");
     browser.click("Retention").shows("deployment's windows").inspect("retention").fill("days", &format!("2{ENTER}"));
     browser.shows("runs: 13").inspect("shortening").click("Keep it as it is").shows("Your windows");
     assert_eq!(world.count("retention_policies"), 0);

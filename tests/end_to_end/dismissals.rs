@@ -42,10 +42,10 @@ fn a_dismissed_finding_leaves_the_gate_across_renames_until_it_is_undone() {
         run(&mut world.runner("builder", &["daemon", "--once"])).exits(0);
         assert_eq!(world.show(&queued)["decision"], "pass");
 
-        // The same line in another file is another finding.
-        world.origin.write("other.py", "import os\n");
+        // The same line in another file is another finding, also under the file's first name.
+        world.origin.write("cart.py", "import os\n");
         assert_eq!(check(1).0["counts"], json!({"error": 2, "warning": 0, "note": 0, "suppressed": 0, "dismissed": 1}));
-        world.origin.git(&["rm", "other.py"]);
+        world.origin.git(&["rm", "cart.py"]);
         writer.post(&format!("/api/v1/dismissals/{}/undo", dismissal.as_str().unwrap()), Value::Null).ok();
         check(1);
         assert_eq!([world.audited("finding.dismissed"), world.audited("finding.restored")], [1, 1]);

@@ -18,9 +18,9 @@ fn metrics_show_the_queue_leases_dead_letters_sweeps_and_overdue_erasures() {
     world.admin(&["erase", "--repo", "acme/old", "--yes", "--no-export"]);
     world.sql("UPDATE jobs SET due_ms = NULL").unwrap();
     let _ids = ["1", "2"].map(|digit| world.queue(&digit.repeat(40), &[]));
-let runner = RawRunner::enrolled(&world, "builder", &[]);
-world.advance(31 * DAY);
-runner.claim();
+    let runner = RawRunner::enrolled(&world, "builder", &[]);
+    world.advance(31 * DAY);
+    runner.claim();
 
     let text = world.stranger().get("/metrics").text;
     let value = |name: &str| -> u64 {

@@ -22,7 +22,7 @@ enum Least {
     Nobody,
 }
 
-/// `{id}` stands for a fresh thing of the kind that the path names. Every `GET` of the tenant's has `?tenant=acme`.
+/// `{id}` stands for a fresh thing of the kind that the path names.
 const ROUTES: &[(Least, &str)] = &[
     (
         Least::Stranger,
@@ -106,6 +106,7 @@ struct Things<'a> {
     admin: Visitor<'a>,
     run: String,
     receipt: String,
+    document: Value,
 }
 
 impl Things<'_> {
@@ -117,11 +118,21 @@ impl Things<'_> {
         if route.contains("erasure") {
             fields["confirm"] = repository.into();
         }
+        if route.starts_with("/api/") {
+            let known = &self.document["paths"][route]["post"]["requestBody"]["content"]["application/json"]["schema"]
+                ["properties"];
+            fields.as_object_mut().unwrap().retain(|name, _| known.get(name).is_some());
+        }
         fields
     }
 
     fn path(&self, route: &str) -> String {
-        let create = |path: &str| self.admin.create(&format!("/api/v1/{path}"), self.fields(path));
+        let create = |path: &str| {
+            self.admin.create(
+                &format!("/api/v1/{path}"),
+                self.fields(&format!("/api/v1/{}", path.replace(&self.run, "{id}"))),
+            )
+        };
         let dismissal = || create(&format!("runs/{}/dismissals", self.run));
         let id = match route.split_once("/{id}").map(|(before, after)| (before.rsplit('/').next().unwrap(), after)) {
             None => String::new(),
@@ -149,7 +160,8 @@ impl Things<'_> {
             ("{tenant}", "acme"),
             ("{owner}/{name}", REPOSITORY),
         ];
-        names.iter().fold(route, |path, (name, value)| path.replace(name, value)) + "?tenant=acme"
+        let query = if route.contains("{id}") || route.ends_with("/tenants") { "" } else { "?tenant=acme" };
+        names.iter().fold(route, |path, (name, value)| path.replace(name, value)) + query
     }
 }
 
@@ -169,7 +181,8 @@ fn every_route_serves_only_whom_it_is_for() {
     world.queue(&"1".repeat(40), &[]);
     let run = RawRunner::enrolled(&world, "builder", &[]).finish_with(SECRET, Value::Null);
     let receipt = world.admin(&["erase", "--repo", "acme/gone", "--now", "--yes"])["id"].as_str().unwrap().into();
-    let things = Things { world: &world, admin: world.token(&["--admin"]), run, receipt };
+    let document = world.stranger().get("/api/v1/openapi.json").ok();
+    let things = Things { world: &world, admin: world.token(&["--admin"]), run, receipt, document };
     let visitors = [
         (Least::Stranger, world.stranger()),
         (Least::AnyToken, world.member(&["--admin", "--tenant", "other"])),

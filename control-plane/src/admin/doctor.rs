@@ -4,6 +4,7 @@ use anyhow::{Context, bail, ensure};
 use checkpost_findings::Decision;
 use checkpost_protocol::{Diagnostic, random_hex};
 use checkpost_redact::Redactor;
+use sea_orm::{EntityTrait, QueryOrder, QuerySelect};
 
 use super::Output;
 use crate::app::{App, StoreOptions};
@@ -12,8 +13,10 @@ use crate::github::GitHub;
 use crate::lifecycle::{erasures, holds};
 use crate::objects::Locator;
 use crate::server::{self, ServeOptions};
-use crate::{backup, jobs};
+use crate::store::{DATA_MIGRATIONS, Store};
+use crate::{artifacts, backup, jobs};
 
+const ARTIFACTS_TRIED: u64 = 20;
 const LEAST_FREE_MIB: u64 = 1024;
 
 pub(super) async fn run(store: &StoreOptions, serve: &ServeOptions) -> (Output, Decision) {
@@ -44,6 +47,13 @@ pub(super) async fn run(store: &StoreOptions, serve: &ServeOptions) -> (Output, 
 
 async fn open(store: &StoreOptions) -> anyhow::Result<App> {
     ensure!(store.exists()?, "there is none in {}: check --data-dir, or run `serve` once", store.folder()?.display());
+    // Opening it would migrate it, under the servers that still use it.
+    let database = Store::connect(&store.locations()?.0).await.context("it does not open: check --database-url")?;
+    let version = database.write(&Clock::default()).await?.schema_version().await?;
+    ensure!(
+        version >= DATA_MIGRATIONS.len(),
+        "it has schema version {version}: `serve` migrates it, and `restore` fills an empty one"
+    );
     App::open(store, Clock::default()).await
 }
 
@@ -64,7 +74,13 @@ async fn objects(app: &App) -> anyhow::Result<String> {
     let tried =
         tokio::time::timeout(std::time::Duration::from_secs(20), trying).await.context("it does not answer").flatten();
     tried.context("check --object-store, and that it may be written, read, listed and deleted from")?;
-    Ok("one can be written, read and deleted".into())
+    let newest = artifacts::Entity::find().order_by_desc(artifacts::Column::Id).limit(ARTIFACTS_TRIED);
+    for artifact in newest.all(&app.store.reader).await? {
+        let is_whole =
+            app.objects.stored_bytes(&Locator::parse(&artifact.locator)?).await? == Some(artifact.stored_bytes as u64);
+        ensure!(is_whole, "the artifact {} has lost its bytes: check --object-store, or restore a backup", artifact.id);
+    }
+    Ok("one can be written, read and deleted, and the newest artifacts are there".into())
 }
 
 fn disk(store: &StoreOptions) -> anyhow::Result<String> {

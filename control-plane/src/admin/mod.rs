@@ -159,12 +159,18 @@ pub async fn run(command: Command, store: &StoreOptions, options: &Options) -> a
     let (output, decision) = match command {
         Command::Doctor(serve) => doctor::run(store, &serve).await,
         Command::Restore { backup, keys } => {
-            let made_at = backup::restore(store, &backup, &keys).await?;
-            let text = format!(
-                "Restored the backup of {made_at}. It has forgotten what came later, so nothing expires or is erased yet.\n\
-                 Add the newer holds again, revoke the tokens and runners that were revoked since, and then run `hold confirm`."
+            let restored = backup::restore(store, &backup, &keys).await?;
+            let mut lines = vec![format!(
+                "Restored the backup of {}. Nothing expires or is erased until you run `hold confirm`.",
+                restored.made_at
+            )];
+            lines.extend(
+                (restored.lost_artifacts > 0)
+                    .then(|| format!("The backup lacked the bytes of {} artifacts.", restored.lost_artifacts)),
             );
-            (Output::sentence(json!({"made_at": made_at}), text), Decision::Pass)
+            lines.push("First repeat what it has forgotten: newer holds, windows, revocations, and erasures asked for or called off.".into());
+            lines.extend(restored.to_review.iter().map(|line| format!("  {line}")));
+            (Output::sentence(restored, lines.join("\n")), Decision::Pass)
         }
         command => (in_store(command, store, options).await?, Decision::Pass),
     };

@@ -52,30 +52,24 @@ enum Command {
     Status,
 }
 
-#[derive(Deserialize)]
-struct Payload {
-    action: String,
-    #[serde(alias = "pull_request")]
-    issue: Issue,
-    sender: Value,
-    #[serde(default)]
-    label: Value,
-    #[serde(default)]
-    assignee: Value,
-    #[serde(default)]
-    comment: Value,
-    #[serde(default)]
-    changes: Value,
+/// What a delivery from a person says about an issue or a pull request.
+pub(crate) struct Conversation<'a> {
+    pub(crate) issue: Issue,
+    pub(crate) sender: &'a str,
+    pub(crate) label: Option<&'a str>,
+    pub(crate) assignee: Option<&'a str>,
+    pub(crate) comment: Option<&'a str>,
+    pub(crate) has_new_base: bool,
 }
 
 #[derive(Deserialize)]
-struct Issue {
-    number: i64,
-    title: String,
-    body: Option<String>,
-    author_association: Option<String>,
-    draft: Option<bool>,
-    pull_request: Option<serde::de::IgnoredAny>,
+pub(crate) struct Issue {
+    pub(crate) number: i64,
+    pub(crate) title: String,
+    pub(crate) body: Option<String>,
+    pub(crate) author_association: Option<String>,
+    pub(crate) draft: Option<bool>,
+    pub(crate) pull_request: Option<serde::de::IgnoredAny>,
 }
 
 /// A trigger whose sender may write, with what GitHub says now.
@@ -90,22 +84,17 @@ pub(crate) struct Cleared {
 type Found<T> = Result<std::result::Result<T, &'static str>>;
 
 impl Trigger {
-    pub(crate) fn parse(event: &str, json: &[u8]) -> Option<Self> {
-        matches!(event, "issues" | "issue_comment" | "pull_request").then_some(())?;
-        let Payload { action, issue, sender, label, assignee, comment, changes } = serde_json::from_slice(json).ok()?;
-        let comment = comment["body"].as_str();
-        let cause = match (event, action.as_str()) {
-            _ if sender["type"] == "Bot" => return None,
-            ("issues", "labeled") => Cause::Labelled(label["name"].as_str()?.into()),
-            ("issues", "assigned") => Cause::Assigned(assignee["login"].as_str()?.into()),
+    pub(crate) fn of(event: &str, action: &str, conversation: Conversation<'_>) -> Option<Self> {
+        let Conversation { issue, sender, label, assignee, comment, has_new_base } = conversation;
+        let cause = match (event, action) {
+            ("issues", "labeled") => Cause::Labelled(label?.into()),
+            ("issues", "assigned") => Cause::Assigned(assignee?.into()),
             ("pull_request", "opened" | "synchronize" | "reopened" | "ready_for_review")
                 if issue.draft != Some(true) =>
             {
                 Cause::PullChanged
             }
-            ("pull_request", "edited") if changes["base"].is_object() && issue.draft != Some(true) => {
-                Cause::PullChanged
-            }
+            ("pull_request", "edited") if has_new_base && issue.draft != Some(true) => Cause::PullChanged,
             ("issue_comment", "created") => {
                 let mut words =
                     comment?.split_whitespace().map(|word| word.trim_end_matches([':', ',', '.', '!']).to_lowercase());
@@ -117,9 +106,9 @@ impl Trigger {
         Some(Self {
             cause,
             number: issue.number,
-            is_pull: event == "pull_request" || issue.pull_request.is_some(),
+            is_pull: issue.pull_request.is_some(),
             is_by_insider: payloads::is_insider(issue.author_association.as_deref()),
-            sender: sender["login"].as_str()?.parse().ok()?,
+            sender: sender.parse().ok()?,
             request: Request {
                 title: issue.title,
                 body: issue.body.unwrap_or_default(),

@@ -36,6 +36,8 @@ struct Manifest {
     schema_version: usize,
     store_id: String,
     created_ms: i64,
+    /// How many artifacts had already lost their object.
+    lost: usize,
     /// Each comes after those that it refers to.
     tables: Vec<String>,
 }
@@ -76,29 +78,37 @@ pub(crate) async fn missing_keys(db: &impl ConnectionTrait, keys: &KeyStore) -> 
 }
 
 pub(crate) async fn create(app: &App, folder: &Path, output: &Path, keys_output: &Path) -> anyhow::Result<Written> {
+    let (mut archive, mut keys_file) = (PendingFile::beside(output)?, PendingFile::beside(keys_output)?);
+    ensure!(archive.path != keys_file.path, "the keys need a file of their own: give another --keys");
+    let (db, earlier) = (&app.store.reader, std::fs::read(keys_output).unwrap_or_default());
+    let store_id = sealing::store_id(db).await?;
     ensure!(
-        std::path::absolute(output)? != std::path::absolute(keys_output)?,
-        "the keys need a file of their own: give another --keys"
+        earlier.is_empty() || serde_json::from_slice::<KeysFile>(&earlier).is_ok_and(|it| it.store_id == store_id),
+        "{} holds something other than this server's keys: give another --keys",
+        keys_output.display()
     );
-    let (archive, mut keys_file) = (PendingFile::beside(output)?, PendingFile::beside(keys_output)?);
     let zip = ZipWriter::new(std::io::BufWriter::new(archive.file.try_clone().await?.into_std().await));
     let (written, lost) = holds::while_nothing_is_destroyed(app, async { Ok(write(app, zip).await?) })
         .await
         .context("the backup failed")?;
 
     // After the data, because a key is stored before it is used.
-    let (db, keys) = (&app.store.reader, app.keys.materials().await?);
     let keys =
-        KeysFile { format: FORMAT, store_id: sealing::store_id(db).await?, keys, github_app: SavedApp::read(folder)? };
+        KeysFile { format: FORMAT, store_id, keys: app.keys.materials().await?, github_app: SavedApp::read(folder)? };
     tokio::io::AsyncWriteExt::write_all(&mut keys_file.file, &serde_json::to_vec_pretty(&keys)?).await?;
     keys_file.keep().await?;
+    if lost > 0 {
+        // It must not take the place of a whole one.
+        archive.path.add_extension("incomplete");
+    }
+    let path = archive.path.clone();
     archive.keep().await?;
     let local = tenants::or_local(db, None).await?;
     audit::record_alone(app, &local, &Principal::Operator, &local, Event::BackedUp).await?;
     ensure!(
         lost == 0,
-        "{} has all but {lost} of the artifacts, whose objects are missing: check the object store",
-        output.display()
+        "{lost} artifacts have lost their objects, and {} has all else: check the object store",
+        path.display()
     );
     Ok(written)
 }
@@ -150,7 +160,7 @@ async fn write(app: &App, mut zip: ZipWriter<std::io::BufWriter<std::fs::File>>)
     zip.start_file(MANIFEST, SimpleFileOptions::default())?;
     serde_json::to_writer(
         &mut zip,
-        &Manifest { format: FORMAT, schema_version: DATA_MIGRATIONS.len(), store_id, created_ms, tables },
+        &Manifest { format: FORMAT, schema_version: DATA_MIGRATIONS.len(), store_id, created_ms, lost, tables },
     )?;
     zip.finish()?.flush()?;
     Ok((written, lost))

@@ -13,17 +13,26 @@ use crate::app::{App, StoreOptions};
 use crate::audit::{self, Event, chain};
 use crate::clock::{Clock, timestamp};
 use crate::github::SavedApp;
-use crate::lifecycle::{holds, offboarding};
+use crate::lifecycle::windows::{self, WindowLine};
+use crate::lifecycle::{erasures, holds, offboarding};
 use crate::objects::{self, Locator, Objects};
+use crate::paging::Paging;
 use crate::private_files::{create_private_folder, write_private};
 use crate::sealing::KeyStore;
 use crate::store::{DATA_MIGRATIONS, Store, engine};
-use crate::tenants;
+use crate::{repositories, tenants};
 
 type Archive = ZipArchive<BufReader<File>>;
 
-/// Returns when the backup was made.
-pub(crate) async fn restore(options: &StoreOptions, path: &Path, key_paths: &[PathBuf]) -> anyhow::Result<String> {
+#[derive(serde::Serialize)]
+pub(crate) struct Restored {
+    pub(crate) made_at: String,
+    pub(crate) lost_artifacts: usize,
+    /// In words: the erasures and the windows that will delete once the holds are confirmed.
+    pub(crate) to_review: Vec<String>,
+}
+
+pub(crate) async fn restore(options: &StoreOptions, path: &Path, key_paths: &[PathBuf]) -> anyhow::Result<Restored> {
     let damaged = || format!("{} is not a whole backup from `checkpost-server backup`", path.display());
     let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     let mut archive = ZipArchive::new(BufReader::new(file)).with_context(damaged)?;
@@ -36,8 +45,11 @@ pub(crate) async fn restore(options: &StoreOptions, path: &Path, key_paths: &[Pa
     let ((data, keys), folder, clock) = (options.locations()?, options.folder()?, Clock::default());
     let store = Store::connect(&data).await.context("cannot open the database")?;
     let tx = store.write(&clock).await?;
+    // Any command makes the tables, also after a restore that failed. A store that was used has a tenant.
+    let version = tx.schema_version().await?;
     ensure!(
-        tx.schema_version().await? == 0,
+        version == 0
+            || (version <= migrations.len() && super::strings(&*tx, "SELECT id FROM tenants").await?.is_empty()),
         "there is already a database here: restore into an empty folder, or an empty PostgreSQL database"
     );
     let keys = KeyStore::of_store(&keys, &manifest.store_id).await?;
@@ -76,8 +88,37 @@ pub(crate) async fn restore(options: &StoreOptions, path: &Path, key_paths: &[Pa
         .await?;
     }
     tx.commit().await?;
-    offboarding::erase_again_after_restore(&App::open(options, clock).await?).await?;
-    Ok(timestamp(manifest.created_ms))
+    let app = App::open(options, clock).await?;
+    offboarding::erase_again_after_restore(&app).await?;
+    Ok(Restored {
+        made_at: timestamp(manifest.created_ms),
+        lost_artifacts: manifest.lost,
+        to_review: deletions_to_come(&app).await?,
+    })
+}
+
+/// Since the backup, someone may have called such an erasure off, or lengthened such a window.
+async fn deletions_to_come(app: &App) -> anyhow::Result<Vec<String>> {
+    let (db, mut lines) = (&app.store.reader, Vec::new());
+    for tenant in tenants::list(db).await?.iter().filter(|it| it.erased_ms.is_none()) {
+        for erasure in erasures::list(db, Some(&tenant.id), &Paging::ALL)
+            .await?
+            .items
+            .iter()
+            .filter(|it| it.state == "paused_by_restore")
+        {
+            let what = match &erasure.repository_id {
+                Some(id) => repositories::with_ids(db, [id].into()).await?.pop().map_or(id.clone(), |it| it.name),
+                None => "the whole tenant".into(),
+            };
+            lines.push(format!("{}: the erasure {} of {what} is due at {}", tenant.name, erasure.id, erasure.due_at));
+        }
+        for WindowLine { class, repository, days } in windows::list(app, &tenant.id).await?.tenant {
+            let of = repository.map(|name| format!(" of {name}")).unwrap_or_default();
+            lines.extend(days.map(|days| format!("{}: the window for {class}{of} is {days} d", tenant.name)));
+        }
+    }
+    Ok(lines)
 }
 
 fn read_keys(path: &Path, manifest: &Manifest) -> anyhow::Result<KeysFile> {

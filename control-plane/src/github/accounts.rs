@@ -275,16 +275,10 @@ impl Accounts<'_> {
         // A late event must not open a private repository's runs to the world.
         repository.is_public = facts.private == Some(false) && (repository.is_public || source == Source::Listing);
         if is_new || repository.name != before.name {
-            let host = &self.service.github.host;
-            let is_default = repository
-                .git_url
-                .as_ref()
-                .is_none_or(|url| *url == host.github_url.join(&format!("/{}.git", before.name)));
-            repository.git_url = if is_default {
-                Some(host.github_url.join(&format!("/{}.git", repository.name)))
-            } else {
-                repository.git_url
-            };
+            let github = &self.service.github;
+            if repository.git_url.as_ref().is_none_or(|url| *url == github.git_url(&before)) {
+                repository.git_url = Some(github.git_url(&repository));
+            }
         }
         if repository != before {
             repositories::save(tx, &repository).await?;

@@ -2,22 +2,17 @@
 
 use std::fmt;
 
-use checkpost_protocol::Label;
 use sea_orm::sea_query::Expr;
 use sea_orm::*;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
-use super::payloads::{self, Action, Delivered, RepositoryAction};
+use super::payloads::{Action, Delivered, RepositoryAction};
 use super::{accounts, routing};
 use crate::access::Principal;
 use crate::audit::{self, Event};
 use crate::clock::{MINUTE_MS, timestamp};
 use crate::error::{Error, Result};
 use crate::jobs::{self, Owner, Work};
-use crate::lifecycle::policies::{self, Class};
-use crate::repositories::{self, GitHubIds, Repository};
-use crate::sealing::OwnKey;
 use crate::service::Service;
 use crate::store::{Tx, table};
 
@@ -38,7 +33,7 @@ table!(delivery = "deliveries" {
     pub keep_ms: i64,
     pub expires_ms: Option<i64>,
 });
-use delivery::{Column, Entity, Model as Delivery};
+pub(super) use delivery::{Column, Entity, Model as Delivery};
 
 pub(crate) enum Outcome {
     Run(String),
@@ -64,59 +59,6 @@ pub(super) struct Concerns {
     pub(super) repository_id: Option<String>,
     /// GitHub must be asked first, and that is done in the tenant's own lane.
     calls_an_agent: bool,
-}
-
-async fn known_repository(db: &impl ConnectionTrait, delivered: &Delivered) -> Result<Option<Repository>> {
-    let Some((repository, owner)) = delivered.repository.as_ref().zip(delivered.account.as_ref()) else {
-        return Ok(None);
-    };
-    repositories::on_github(db, GitHubIds { repository: repository.id, owner: owner.id }).await
-}
-
-/// Returns whether it is new.
-pub(crate) async fn store(service: &Service, id: &Label, event: &Label, body: &[u8]) -> Result<bool> {
-    let app = &service.app;
-    let mut delivery = Delivery {
-        id: id.to_string(),
-        tenant_id: None,
-        repository_id: None,
-        event: event.to_string(),
-        body_digest: hex::encode(Sha256::digest(body)),
-        key_id: None,
-        sealed_action: None,
-        outcome: None,
-        received_ms: app.clock.now_ms(),
-        keep_ms: policies::window_ms(&app.store.reader, Class::Deliveries).await?,
-        expires_ms: None,
-    };
-    match payloads::parse(event, body) {
-        Ok(delivered) => {
-            // Under the repository's own key if it can be, so that its erasure reaches this too.
-            let repository =
-                known_repository(&app.store.reader, &delivered).await?.filter(|it| it.removed_ms.is_none());
-            let own_key = match &repository {
-                Some(repository) => {
-                    app.keys.unless_destroyed(&repository.key_id).await?.map(|key| (repository.key_id.clone(), key))
-                }
-                None => None,
-            };
-            let (key_id, key) = match own_key {
-                Some(own) => own,
-                None => (OwnKey::Inbox.id().into(), app.keys.get(OwnKey::Inbox.id()).await?),
-            };
-            (delivery.key_id, delivery.sealed_action) = (Some(key_id), Some(key.seal(id, &delivered)));
-        }
-        Err(reason) => {
-            (delivery.outcome, delivery.expires_ms) =
-                (Some(Outcome::Ignored(reason).to_string()), Some(delivery.received_ms + delivery.keep_ms))
-        }
-    }
-    let (tx, needs_work) = (app.write().await?, delivery.outcome.is_none());
-    let is_new = tx.insert_if_new(delivery.into_active_model()).await?;
-    if is_new && needs_work {
-        jobs::enqueue(&tx, Owner::default(), &Work::ProcessDelivery { delivery_id: id.to_string() }, tx.now).await?;
-    }
-    tx.commit().await.map(|()| is_new)
 }
 
 pub(crate) async fn process(service: &Service, id: &str) -> Result<()> {

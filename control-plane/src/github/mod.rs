@@ -10,6 +10,7 @@ pub(crate) mod erased;
 mod heads;
 pub(crate) mod inbox;
 pub(crate) mod installations;
+pub(crate) mod intake;
 pub(crate) mod oidc;
 pub(crate) mod payloads;
 pub(crate) mod probes;

@@ -4,7 +4,7 @@ use checkpost_findings::{CommitId, Name};
 use checkpost_protocol::{GitRef, Label, RepositoryName, Trust};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::agents::triggers::Trigger;
+use crate::agents::triggers::{Conversation, Issue, Trigger};
 
 /// Of a longer list, the rest comes from the API.
 const MOST_REPOSITORIES: usize = 500;
@@ -103,6 +103,10 @@ struct Payload {
     repositories_removed: Option<Vec<Numbered>>,
     changes: serde_json::Value,
     pull_request: Option<PullRequest>,
+    issue: Option<Issue>,
+    label: serde_json::Value,
+    assignee: serde_json::Value,
+    comment: serde_json::Value,
     merge_group: Option<MergeGroup>,
     check_run: Option<Check>,
     check_suite: Option<Check>,
@@ -127,6 +131,7 @@ struct Numbered {
 struct User {
     id: i64,
     login: Option<String>,
+    r#type: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -138,6 +143,9 @@ struct Installation {
 #[derive(Deserialize)]
 pub(crate) struct PullRequest {
     number: i64,
+    title: Option<String>,
+    body: Option<String>,
+    draft: Option<bool>,
     author_association: Option<String>,
     #[serde(default, deserialize_with = "time")]
     pub(super) updated_at: Option<i64>,
@@ -225,7 +233,7 @@ pub(super) fn parse(event: &str, body: &[u8]) -> Result<Delivered, &'static str>
     let form_field = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
     let json = form_field.as_ref().map_or(body, |(_, value)| value.as_bytes());
     let mut payload: Payload = serde_json::from_slice(json).map_err(|_| "malformed")?;
-    let trigger = Trigger::parse(event, json);
+    let trigger = payload.trigger(event);
     let action = payload
         .action(event)
         .or(trigger.as_ref().map(|_| Action::Repository(RepositoryAction::Conversation)))
@@ -238,6 +246,30 @@ pub(super) fn parse(event: &str, body: &[u8]) -> Result<Delivered, &'static str>
 }
 
 impl Payload {
+    fn trigger(&mut self, event: &str) -> Option<Trigger> {
+        let sender = self.sender.as_ref().filter(|user| user.r#type.as_deref() != Some("Bot"))?.login.as_ref()?;
+        let issue = match &mut self.pull_request {
+            Some(pull) => Issue {
+                number: pull.number,
+                title: pull.title.take()?,
+                body: pull.body.take(),
+                author_association: pull.author_association.clone(),
+                draft: pull.draft,
+                pull_request: Some(serde::de::IgnoredAny),
+            },
+            None => self.issue.take()?,
+        };
+        let conversation = Conversation {
+            issue,
+            sender,
+            label: self.label["name"].as_str(),
+            assignee: self.assignee["login"].as_str(),
+            comment: self.comment["body"].as_str(),
+            has_new_base: self.changes["base"].is_object(),
+        };
+        Trigger::of(event, self.action.as_deref()?, conversation)
+    }
+
     fn action(&mut self, event: &str) -> Option<Action> {
         use {AccountAction as OfAccount, RepositoryAction as OfRepository};
         let name = self.action.take().unwrap_or_default();

@@ -9,27 +9,67 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
 use checkpost_findings::{limits, nests_too_deep};
 use checkpost_protocol::{ErrorCode, Label};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::error::{Error, Result, refuse};
+use crate::error::{Error, Result, overloaded, refuse};
 
-const LONGEST_UPLOAD: Duration = Duration::from_secs(300);
+/// How much memory the bodies of one kind may hold together, and how long each may take to arrive.
+pub(super) struct Budget {
+    bytes: Semaphore,
+    longest: Duration,
+}
+
+/// Apart, so that senders whom nothing has vouched for yet cannot take the runners' share.
+pub(super) static REQUESTS: Budget = Budget { bytes: Semaphore::const_new(32 << 20), longest: Duration::from_secs(30) };
+pub(super) static WEBHOOKS: Budget = Budget { bytes: Semaphore::const_new(96 << 20), longest: Duration::from_secs(30) };
+pub(super) static RESULTS: Budget =
+    Budget { bytes: Semaphore::const_new(512 << 20), longest: Duration::from_secs(300) };
+/// Enough for a claim or a heartbeat, whatever others hold.
+const FREE_BYTES: usize = 4096;
+
+struct Held {
+    bytes: Vec<u8>,
+    shares: Vec<SemaphorePermit<'static>>,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
 
 fn too_large(limit: usize, when: &str) -> Error {
     let limit = if limit >= 1 << 20 { format!("{} MiB", limit >> 20) } else { format!("{} KiB", limit >> 10) };
     refuse(ErrorCode::TooLarge, format!("the body is larger than the limit of {limit}{when}"))
 }
 
-pub(super) async fn read(body: Body, limit: usize) -> Result<Bytes> {
+/// The budget is charged as the bytes arrive, and until they are dropped.
+pub(super) async fn read(mut body: Body, limit: usize, budget: &'static Budget) -> Result<Bytes> {
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large(limit, ""));
     }
-    match tokio::time::timeout(LONGEST_UPLOAD, Limited::new(body, limit).collect()).await {
-        Ok(Ok(collected)) => Ok(collected.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(limit, "")),
-        _ => Err(refuse(ErrorCode::InvalidRequest, "the body was cut off, or came too slowly")),
-    }
+    let cut_off = || refuse(ErrorCode::InvalidRequest, "the body was cut off, or came too slowly");
+    let reading = async {
+        let mut held = Held { bytes: Vec::new(), shares: Vec::new() };
+        while let Some(frame) = body.frame().await {
+            let Ok(chunk) = frame.map_err(|_| cut_off())?.into_data() else { continue };
+            let (needed, room) = (held.bytes.len() + chunk.len(), held.bytes.capacity());
+            if needed > limit {
+                return Err(too_large(limit, ""));
+            } else if needed > room {
+                let expected = body.size_hint().exact().map_or(limit, |rest| needed + rest as usize);
+                let wanted = (needed * 2).min(expected).max(needed);
+                let more = wanted.saturating_sub(room.max(FREE_BYTES)) as u32;
+                held.shares.push(budget.bytes.try_acquire_many(more).map_err(|_| overloaded())?);
+                held.bytes.reserve_exact(wanted - held.bytes.len());
+            }
+            held.bytes.extend_from_slice(&chunk);
+        }
+        Ok(Bytes::from_owner(held))
+    };
+    tokio::time::timeout(budget.longest, reading).await.map_err(|_| cut_off())?
 }
 
 pub(super) fn decompressed(headers: &HeaderMap, body: Bytes, limit: usize) -> Result<Bytes> {

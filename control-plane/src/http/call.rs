@@ -79,7 +79,11 @@ pub(super) async fn answer(
         }
         let Path(path) = parts.extract::<Path<HashMap<String, String>>>().await.map_err(|_| not_found())?;
         path.values().all(|value| is_plain(value)).then_some(()).ok_or_else(not_found)?;
-        let body = if parts.method == Method::POST { Some(body::read(body, REQUEST_BYTES).await?) } else { None };
+        let body = if parts.method == Method::POST {
+            Some(body::read(body, REQUEST_BYTES, &body::REQUESTS).await?)
+        } else {
+            None
+        };
         let (query, who) = (parts.uri.query().unwrap_or_default().into(), visitor.who.clone());
         let call = Call {
             service: Arc::clone(service),

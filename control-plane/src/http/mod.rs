@@ -4,6 +4,7 @@ mod agents;
 mod api;
 mod body;
 mod call;
+pub(crate) mod connections;
 mod files;
 pub(crate) mod limits;
 mod operation;

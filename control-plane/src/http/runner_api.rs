@@ -68,25 +68,23 @@ async fn claim(State(service): Shared, signed: Signed, body: Body) -> Result<Jso
     signed.runner.require_enrolled()?;
     let request: Claim = signed_json(&signed.headers, body).await?;
     let deadline = Instant::now() + Duration::from_secs(request.wait_seconds.min(LONGEST_WAIT_SECONDS));
-    let mut changes = wakeups.subscribe(&signed.runner.row.tenant_id);
-    let mut tx = signed.begin(app).await?;
-    loop {
+    let line = wakeups.join(&signed.runner, &request);
+    let attempt = async |tx: Tx| {
         let granted = leases::claim(app, &tx, &signed.runner, &request, *lease).await?;
-        tx.commit().await?;
-        if let Some(granted) = granted {
-            return Ok(Json(Claimed { lease: Some(granted.into_lease(app, public_url, *lease).await?) }));
-        }
-        loop {
-            let changed = stopping.run_until_cancelled(tokio::time::timeout_at(deadline, changes.changed())).await;
-            if !matches!(changed, Some(Ok(Ok(())))) {
-                return Ok(Json(Claimed { lease: None }));
-            }
-            if leases::any_eligible(app, &signed.runner, &request).await? {
-                break;
-            }
-        }
-        tx = signed.begin_again(app).await?;
+        tx.commit().await.map(|()| granted)
+    };
+    // Boxed, so that a claim is small while it waits.
+    let mut granted = Box::pin(attempt(signed.begin(app).await?)).await?;
+    while granted.is_none() {
+        let waiting = line.wait_for_run(|| Box::pin(leases::any_eligible(app, &signed.runner, &request)));
+        let Some(Ok(front)) = stopping.run_until_cancelled(tokio::time::timeout_at(deadline, waiting)).await else {
+            break;
+        };
+        let _front = front?;
+        granted = Box::pin(attempt(signed.begin_again(app).await?)).await?;
     }
+    let Some(granted) = granted else { return Ok(Json(Claimed { lease: None })) };
+    Ok(Json(Claimed { lease: Some(Box::pin(granted.into_lease(app, public_url, *lease)).await?) }))
 }
 
 async fn open(State(service): Shared, signed: Signed, body: Body) -> Result<Json<Lease>> {

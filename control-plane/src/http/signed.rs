@@ -83,7 +83,7 @@ impl Signed {
 
 /// The body that the signature's digest names.
 pub(super) async fn signed_bytes(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes> {
-    let bytes = body::read(body, limit).await?;
+    let bytes = body::read(body, limit, if limit > REQUEST_BYTES { &body::RESULTS } else { &body::REQUESTS }).await?;
     signature::check_digest(headers, &bytes)?;
     Ok(bytes)
 }

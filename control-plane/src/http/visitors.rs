@@ -85,9 +85,10 @@ pub(super) async fn by_token(service: &Service, headers: &HeaderMap) -> Result<V
     }
 }
 
+/// With no cookie, a token will do.
 pub(super) async fn by_cookie(service: &Service, headers: &HeaderMap, is_for_change: bool) -> Result<Visitor> {
     let value = cookie_in(service, headers, SESSION_COOKIE).filter(|_| !service.is_open);
-    let Some(value) = value else { return Ok(Visitor::empty_handed(service, headers)) };
+    let Some(value) = value else { return by_token(service, headers).await };
     let Some((secret, sealed)) = value.split_once('.') else {
         return Visitor::holding(service, Kind::Session, &value).await;
     };

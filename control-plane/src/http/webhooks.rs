@@ -6,7 +6,7 @@ use checkpost_protocol::{ErrorCode, Label};
 
 use super::{Routes, Shared, body};
 use crate::error::{Result, refuse};
-use crate::github::inbox;
+use crate::github::intake;
 
 pub(super) fn add(all: &mut Routes) {
     all.post("/webhooks/github", receive);
@@ -20,12 +20,12 @@ async fn receive(State(service): Shared, headers: HeaderMap, body: Body) -> Resu
     if signature.is_empty() {
         return Err(forged());
     }
-    let bytes = body::read(body, WEBHOOK_BYTES).await?;
+    let bytes = body::read(body, WEBHOOK_BYTES, &body::WEBHOOKS).await?;
     service.github.has_signed(event, signature, &bytes).then_some(()).ok_or_else(forged)?;
 
     let [Ok(id), Ok(event)] = [header("x-github-delivery"), event].map(str::parse::<Label>) else {
         return Err(refuse(ErrorCode::InvalidRequest, "X-GitHub-Delivery or X-GitHub-Event is missing or malformed"));
     };
-    let is_new = inbox::store(&service, &id, &event, &bytes).await?;
+    let is_new = intake::store(&service, &id, &event, bytes).await?;
     Ok((StatusCode::ACCEPTED, if is_new { "stored\n" } else { "already stored\n" }))
 }

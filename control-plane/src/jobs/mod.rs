@@ -67,22 +67,41 @@ impl<'a> From<&'a Run> for Owner<'a> {
     }
 }
 
-/// Work that is already queued gets the new time. Work that is running runs once more.
-pub(crate) async fn enqueue(tx: &Tx, owner: impl Into<Owner<'_>>, work: &Work, due_ms: i64) -> Result<()> {
-    let Owner { tenant_id, repository_id } = owner.into();
-    let job = Job {
+fn new_job(Owner { tenant_id, repository_id }: Owner<'_>, work: &Work, due_ms: i64) -> Job {
+    Job {
         id: work.id(),
         tenant_id: tenant_id.map(String::from),
         repository_id: repository_id.map(String::from),
         lane: work.lane(tenant_id.unwrap_or_default()),
-        work: serde_json::to_string(work).map_err(anyhow::Error::from)?,
+        work: serde_json::json!(work).to_string(),
         due_ms: Some(due_ms),
         is_leased: false,
         again_ms: None,
         tries: 0,
         fence: 0,
         failure: None,
+    }
+}
+
+/// Each is a new delivery's id, and GitHub's id for its account. Accounts are spread over lanes, so that one's burst
+/// holds up hardly any other.
+pub(crate) async fn enqueue_deliveries(tx: &Tx, deliveries: Vec<(String, i64)>) -> Result<()> {
+    const LANES: i64 = 251;
+
+    let job = |(delivery_id, account_id): (String, i64)| {
+        let job = new_job(Owner::default(), &Work::ProcessDelivery { delivery_id }, tx.now);
+        Job { lane: format!("{}-{}", job.lane, account_id.rem_euclid(LANES)), ..job }.into_active_model()
     };
+    if !deliveries.is_empty() {
+        Entity::insert_many(deliveries.into_iter().map(job)).exec_without_returning(&**tx).await?;
+        tx.wake_workers_on_commit();
+    }
+    Ok(())
+}
+
+/// Work that is already queued gets the new time. Work that is running runs once more.
+pub(crate) async fn enqueue(tx: &Tx, owner: impl Into<Owner<'_>>, work: &Work, due_ms: i64) -> Result<()> {
+    let job = new_job(owner.into(), work, due_ms);
     let unless_leased = |column: Column, value: i64| {
         Expr::case(Expr::col((Entity, Column::IsLeased)), Expr::col((Entity, column))).finally(value).into()
     };

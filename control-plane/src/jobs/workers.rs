@@ -24,6 +24,8 @@ const LEASE: Duration = Duration::from_secs(60);
 /// For jobs that other processes queued, and those whose time has come.
 const POLL: Duration = Duration::from_millis(250);
 const MOST_LANES: usize = 32;
+/// After so many, a lane makes way for any that is waiting.
+const JOBS_IN_A_TURN: usize = 20;
 /// With the back-off below, they span about four hours.
 const MOST_TRIES: i32 = 25;
 const FIRST_BACK_OFF_MS: i64 = 1000;
@@ -37,7 +39,11 @@ pub(crate) struct Workers {
 
 /// Returns when there may be more to start.
 pub(crate) async fn start_due_and_wait(service: &Arc<Service>) -> Result<()> {
+    // Under a flood of new jobs, their lanes are busy anyway.
+    const PAUSE: Duration = Duration::from_millis(2);
+
     start_due(service).await?;
+    tokio::time::sleep(PAUSE).await;
     let _ = tokio::time::timeout(POLL, service.app.store.new_jobs.notified()).await;
     Ok(())
 }
@@ -53,48 +59,65 @@ pub(crate) async fn run_until_idle(service: &Arc<Service>) -> Result<()> {
 /// Returns whether any job was running meanwhile.
 async fn start_due(service: &Arc<Service>) -> Result<bool> {
     let Workers { busy_lanes, starting } = &service.workers;
-    let (_starting, mut is_busy) = (starting.lock().await, false);
-    loop {
-        let busy = busy_lanes.borrow().clone();
-        is_busy |= !busy.is_empty();
-        let next = if busy.len() < MOST_LANES { lease_next(&service.app, &busy).await? } else { None };
-        let Some(job) = next else { return Ok(is_busy) };
-        busy_lanes.send_modify(|lanes| _ = lanes.insert(job.lane.clone()));
-        is_busy = true;
+    let _starting = starting.lock().await;
+    let busy = busy_lanes.borrow().clone();
+    let due = due_lanes(&service.app).await?;
+    for lane in due.iter().filter(|lane| !busy.contains(*lane)).take(MOST_LANES.saturating_sub(busy.len())).cloned() {
+        busy_lanes.send_modify(|lanes| _ = lanes.insert(lane.clone()));
         let service = Arc::clone(service);
         tokio::spawn(service.stopping.clone().run_until_cancelled_owned(async move {
-            let outcome = run(&service, &job).await;
-            // Its lease then runs out, and it is tried again.
-            if let Err(error) = settle(&service, &job, outcome).await {
-                tracing::error!(job = job.id, error = error.for_log(), "a job could not be settled");
+            // A job that is left leased is tried again when its lease runs out.
+            if let Err(error) = take_turn(&service, &lane).await {
+                tracing::error!(lane, error = error.for_log(), "a job could not be leased or settled");
+                tokio::time::sleep(POLL).await;
             }
-            service.workers.busy_lanes.send_modify(|lanes| _ = lanes.remove(&job.lane));
+            service.workers.busy_lanes.send_modify(|lanes| _ = lanes.remove(&lane));
             service.app.store.new_jobs.notify_one();
         }));
     }
+    Ok(!busy.is_empty() || !due.is_empty())
 }
 
-async fn lease_next(app: &App, busy: &HashSet<String>) -> Result<Option<Job>> {
-    let due = |now: i64| {
-        Entity::find().filter(Column::DueMs.lte(now)).filter(Column::Lane.is_not_in(busy)).order_by_asc(Column::DueMs)
-    };
-    // Looking first keeps an idle server from taking the write lock.
-    while due(app.clock.now_ms()).one(&app.store.reader).await?.is_some() {
-        let tx = app.write().await?;
-        let Some(job) = due(tx.now).lock_with_behavior(LockType::Update, LockBehavior::SkipLocked).one(&*tx).await?
-        else {
-            break;
-        };
+/// Longest waiting first. It steps from lane to lane through the index, so a long queue costs no more than a short one.
+async fn due_lanes(app: &App) -> Result<Vec<String>> {
+    const SQL: &str = "WITH RECURSIVE lanes(name) AS (
+            SELECT min(lane) FROM jobs
+            UNION ALL SELECT (SELECT min(lane) FROM jobs WHERE lane > name) FROM lanes WHERE name IS NOT NULL
+        )
+        SELECT name FROM (SELECT name, (SELECT min(due_ms) FROM jobs WHERE lane = name) AS due FROM lanes) AS firsts
+        WHERE due <= $1 ORDER BY due";
+    let db = &app.store.reader;
+    let rows = db
+        .query_all_raw(Statement::from_sql_and_values(db.get_database_backend(), SQL, [app.clock.now_ms().into()]))
+        .await?;
+    Ok(rows.iter().map(|row| row.try_get_by_index(0)).collect::<std::result::Result<_, _>>()?)
+}
+
+/// One transaction settles a job and leases the next.
+async fn take_turn(service: &Arc<Service>, lane: &str) -> Result<()> {
+    let mut tx = service.app.write().await?;
+    for _ in 0..JOBS_IN_A_TURN {
+        let Some(job) = lease_next(&tx, lane).await? else { break };
+        tx.commit().await?;
+        let outcome = run(service, &job).await;
+        tx = service.app.write().await?;
+        settle(service, &tx, &job, outcome).await?;
+    }
+    tx.commit().await
+}
+
+async fn lease_next(tx: &Tx, lane: &str) -> Result<Option<Job>> {
+    let due =
+        Entity::find().filter(Column::Lane.eq(lane)).filter(Column::DueMs.lte(tx.now)).order_by_asc(Column::DueMs);
+    while let Some(job) = due.clone().lock_with_behavior(LockType::Update, LockBehavior::SkipLocked).one(&**tx).await? {
         if job.tries >= MOST_TRIES {
-            set_aside(&tx, job).await?;
-            tx.commit().await?;
+            set_aside(tx, job).await?;
             continue;
         }
         // Counted before it runs, so that a job that kills the server also runs out of tries.
         let due_ms = Some(tx.now + milliseconds(LEASE));
         let job = Job { tries: job.tries + 1, fence: job.fence + 1, due_ms, is_leased: true, again_ms: None, ..job };
-        tx.save(job.clone().into_active_model()).await?;
-        return tx.commit().await.map(|()| Some(job));
+        return tx.save(job.clone().into_active_model()).await.map(|()| Some(job));
     }
     Ok(None)
 }
@@ -119,24 +142,23 @@ fn still_held(job: &Job) -> Expr {
     Column::Id.eq(&job.id).and(Column::Fence.eq(job.fence))
 }
 
-async fn settle(service: &Service, job: &Job, outcome: Result<Progress>) -> Result<()> {
-    let tx = service.app.write().await?;
+async fn settle(service: &Service, tx: &Tx, job: &Job, outcome: Result<Progress>) -> Result<()> {
     let tenant_id = job.tenant_id.as_deref().unwrap_or_default();
     let next_ms = match outcome {
         Ok(Progress::Done) => Ok(None),
         Ok(Progress::NotBefore(time)) | Err(Error::NotBefore(time)) => Ok(Some(time)),
         Err(Error::GitHub(GitHubError::RateLimited(wait))) => {
             let time = tx.now + milliseconds(wait);
-            installations::block_until(&tx, tenant_id, time).await.map(|()| Some(time)).map(Ok)?
+            installations::block_until(tx, tenant_id, time).await.map(|()| Some(time)).map(Ok)?
         }
         Err(error) => Err(error),
     };
-    let Some(job) = Entity::find().filter(still_held(job)).lock_exclusive().one(&*tx).await? else {
-        return tx.commit().await;
+    let Some(job) = Entity::find().filter(still_held(job)).lock_exclusive().one(&**tx).await? else {
+        return Ok(());
     };
     let job = Job { is_leased: false, ..job };
     match next_ms.map(|time| time.into_iter().chain(job.again_ms).min()) {
-        Ok(None) => Entity::delete_by_id(job.id).exec(&*tx).await.map(drop)?,
+        Ok(None) => Entity::delete_by_id(job.id).exec(&**tx).await.map(drop)?,
         Ok(due_ms) => tx.save(Job { due_ms, tries: 0, failure: None, ..job }.into_active_model()).await?,
         Err(error) => {
             tracing::error!(job = job.id, tries = job.tries, error = error.for_log(), "a job failed");
@@ -145,7 +167,7 @@ async fn settle(service: &Service, job: &Job, outcome: Result<Progress>) -> Resu
                     service.github.forget_tokens(tenant_id);
                     // The repository has a new name, whose delivery has yet to come.
                     if *status < 400 {
-                        installations::sync_now(&tx, tenant_id).await?;
+                        installations::sync_now(tx, tenant_id).await?;
                     }
                     format!("GitHub refused with HTTP {status}")
                 }
@@ -154,10 +176,10 @@ async fn settle(service: &Service, job: &Job, outcome: Result<Progress>) -> Resu
             };
             let due_ms = Some(tx.now + Ord::min(LONGEST_BACK_OFF_MS, FIRST_BACK_OFF_MS << (job.tries - 1)));
             let job = Job { due_ms, failure: Some(failure), ..job };
-            if job.tries < MOST_TRIES { tx.save(job.into_active_model()).await? } else { set_aside(&tx, job).await? }
+            if job.tries < MOST_TRIES { tx.save(job.into_active_model()).await? } else { set_aside(tx, job).await? }
         }
     }
-    tx.commit().await
+    Ok(())
 }
 
 /// Makes it a dead letter.

@@ -18,7 +18,7 @@ use crate::repositories;
 
 /// A number of days, `forever` or `default`.
 #[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
+#[serde(try_from = "serde_json::Value")]
 pub struct Choice(Option<Window>);
 
 impl FromStr for Choice {
@@ -35,11 +35,11 @@ impl FromStr for Choice {
     }
 }
 
-impl TryFrom<String> for Choice {
+impl TryFrom<serde_json::Value> for Choice {
     type Error = &'static str;
 
-    fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
-        text.parse()
+    fn try_from(value: serde_json::Value) -> std::result::Result<Self, Self::Error> {
+        value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
     }
 }
 

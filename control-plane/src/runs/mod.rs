@@ -144,6 +144,7 @@ pub(crate) async fn create(
         tests_failed: None,
         lines_hit: None,
         lines_total: None,
+        committed_ms: None,
         created_ms: tx.now,
         finished_ms: None,
     };
@@ -280,6 +281,7 @@ async fn enter(tx: &Tx, run: &mut Run, state: State, cause: Option<Ending>) -> R
         tests_failed: Set(run.tests_failed),
         lines_hit: Set(run.lines_hit),
         lines_total: Set(run.lines_total),
+        committed_ms: Set(run.committed_ms),
         finished_ms: Set(run.finished_ms),
         ..Default::default()
     };

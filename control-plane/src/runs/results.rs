@@ -125,6 +125,8 @@ impl Sealed {
         [run.errors, run.warnings, run.notes] = [counts.error, counts.warning, counts.note].map(stored);
         (run.tests_passed, run.tests_failed) = tests.map(|it| (stored(it.passed), stored(it.failed))).unzip();
         (run.lines_hit, run.lines_total) = coverage.map(|it| (stored(it.lines_hit), stored(it.lines_total))).unzip();
+        run.committed_ms =
+            summary.result.commit.as_ref().map(|commit| commit.time.saturating_mul(1000).min(run.created_ms));
         super::enter(tx, &mut run, State::Completed, Some(Ending::Reported)).await?;
         let who = runner.principal();
         let event = Event::RunCompleted { attempt: attempt.number, decision, inferred: false };

@@ -97,6 +97,7 @@ table!(run = "runs" {
     pub tests_failed: Option<i64>,
     pub lines_hit: Option<i64>,
     pub lines_total: Option<i64>,
+    pub committed_ms: Option<i64>,
     pub created_ms: i64,
     pub finished_ms: Option<i64>,
 });

@@ -27,6 +27,7 @@ struct Counted {
     tests_failed: Option<i64>,
     lines_hit: Option<i64>,
     lines_total: Option<i64>,
+    committed_ms: Option<i64>,
     created_ms: i64,
 }
 
@@ -61,7 +62,6 @@ pub(crate) async fn of(db: &impl ConnectionTrait, vault: &Vault, most_runs: usiz
         runs = latest(Column::RepositoryId.eq(&vault.repository.id)).await?;
     }
 
-    // In the order of their first runs, so that a re-run does not make an old commit the newest.
     let mut commits: Vec<Vec<&Counted>> = Vec::new();
     for run in runs.iter().rev() {
         match commits.iter_mut().rfind(|runs| runs[0].commit_id == run.commit_id) {
@@ -69,6 +69,8 @@ pub(crate) async fn of(db: &impl ConnectionTrait, vault: &Vault, most_runs: usiz
             None => commits.push(vec![run]),
         }
     }
+    // By the commits' own times, so that a late run of an old one does not make it the newest.
+    commits.sort_by_key(|runs| runs.iter().find_map(|run| run.committed_ms).unwrap_or(runs[0].created_ms));
     // The limit may have cut some of the oldest one's suites off.
     let skipped = usize::from(runs.len() == most_runs && commits.len() > 1);
     Ok(commits.into_iter().skip(skipped).map(point).collect())

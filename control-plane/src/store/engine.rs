@@ -12,6 +12,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, S
 
 use super::Tx;
 
+const STATEMENTS: usize = 300;
 const WAIT: Duration = Duration::from_secs(30);
 
 #[derive(PartialEq)]
@@ -35,6 +36,7 @@ pub(super) async fn connect(location: &Location) -> anyhow::Result<(DatabaseConn
                 .synchronous(SqliteSynchronous::Full)
                 .pragma("secure_delete", "ON")
                 .foreign_keys(true)
+                .statement_cache_capacity(STATEMENTS)
                 .busy_timeout(WAIT)
                 .disable_statement_logging();
             let pool =
@@ -46,7 +48,11 @@ pub(super) async fn connect(location: &Location) -> anyhow::Result<(DatabaseConn
         }
         Location::Postgres(url) => {
             let settings = [("synchronous_commit", "on"), ("client_min_messages", "warning")];
-            let options = url.parse::<PgConnectOptions>()?.options(settings).disable_statement_logging();
+            let options = url
+                .parse::<PgConnectOptions>()?
+                .options(settings)
+                .statement_cache_capacity(STATEMENTS)
+                .disable_statement_logging();
             // Once, directly: a pool would retry for a while, and then name no cause.
             sqlx::Connection::close(options.connect().await?).await?;
             // Two pools, so that a transaction that also reads never waits for a connection that another holds.

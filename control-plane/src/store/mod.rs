@@ -11,12 +11,14 @@ use anyhow::ensure;
 use checkpost_protocol::random_hex;
 use sea_orm::sea_query::OnConflict;
 use sea_orm::*;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 
 pub(crate) use self::engine::{Location, row_address};
 use crate::clock::Clock;
-use crate::error::Result;
+use crate::error::{Result, overloaded};
 
+/// More would only wait until their callers had given up.
+const MOST_WAITING_WRITERS: usize = 512;
 const SCHEMA_VERSION: &str = "schema_version";
 pub(crate) const DATA_MIGRATIONS: &[&str] = &[include_str!("migrations/data_1.sql")];
 pub(crate) const KEY_MIGRATIONS: &[&str] = &[include_str!("migrations/keys_1.sql")];
@@ -68,6 +70,7 @@ pub(crate) use stored_enum;
 pub(crate) struct Store {
     pub(crate) reader: DatabaseConnection,
     writer: DatabaseConnection,
+    waiting_writers: Semaphore,
     /// Told when this process has committed a job.
     pub(crate) new_jobs: Arc<Notify>,
 }
@@ -170,7 +173,7 @@ impl Store {
     /// Without migrating it.
     pub(crate) async fn connect(location: &Location) -> anyhow::Result<Self> {
         let (reader, writer) = engine::connect(location).await?;
-        Ok(Self { reader, writer, new_jobs: Arc::default() })
+        Ok(Self { reader, writer, waiting_writers: Semaphore::new(MOST_WAITING_WRITERS), new_jobs: Arc::default() })
     }
 
     /// Sees one state of the whole database, and keeps no writer waiting.
@@ -189,6 +192,7 @@ impl Store {
             sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
             ..Default::default()
         };
+        let _place = self.waiting_writers.try_acquire().map_err(|_| overloaded())?;
         let transaction = self.writer.begin_with_options(options).await?;
         Ok(Tx { transaction, now: clock.now_ms(), has_jobs: false.into(), new_jobs: Arc::clone(&self.new_jobs) })
     }

@@ -1,7 +1,7 @@
 //! Decides each check's status, and the run's.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::mem;
 use std::time::Duration;
 
@@ -84,7 +84,7 @@ pub struct Judge {
     pub changes: Option<Changes>,
     pub baseline: Option<Baseline>,
     pub renames: Renames,
-    pub dismissed: HashSet<Fingerprint>,
+    pub dismissals: Dismissals,
     /// Whether to keep the tools' fixes, for [`Judge::suggestion`].
     pub keeps_fixes: bool,
 }
@@ -99,7 +99,7 @@ impl Judge {
             changes: None,
             baseline: None,
             renames: Renames::new(),
-            dismissed: HashSet::new(),
+            dismissals: Dismissals::default(),
             keeps_fixes: false,
         }
     }
@@ -138,10 +138,9 @@ impl Judge {
         let (mut findings, details) = normalizer.findings(&mut collected);
 
         let gone = self.baseline.as_ref().map_or(0, |baseline| baseline.compare(&id, &mut findings));
+        self.dismissals.mark(&mut findings);
         let mut counts = Counts { suppressed: collected.suppressed, ..Counts::default() };
         for finding in &mut findings {
-            finding.dismissed =
-                finding.is_dismissible() && finding.fingerprints().any(|it| self.dismissed.contains(&it));
             finding.out_of_scope = finding.dismissed || self.is_out_of_scope(finding);
             counts.dismissed += u64::from(finding.dismissed);
             match finding.severity {

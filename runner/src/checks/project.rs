@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use checkpost_findings::{Baseline, CheckOutcome, Checkout, Commit, CommitId, Judge, Outcome, Renames, Scope};
+use checkpost_findings::{
+    Baseline, CheckOutcome, Checkout, Commit, CommitId, Dismissals, Judge, Outcome, Renames, Scope,
+};
 use checkpost_protocol::Dismissed;
 use checkpost_redact::Secrets;
 
@@ -109,7 +111,7 @@ impl Project {
             judge.renames = git.renames_since(baseline.commit.as_ref(), base.as_deref()).await;
         }
         self.follow_dismissed(&dismissed, &mut judge.renames).await;
-        judge.dismissed = dismissed.into_iter().flat_map(|it| it.fingerprints).collect();
+        judge.dismissals = Dismissals(dismissed.into_iter().map(|it| it.fingerprints).collect());
         judge
     }
 

@@ -1,4 +1,5 @@
 pub(crate) mod browser;
+pub(crate) mod chaos;
 pub(crate) mod database;
 pub(crate) mod description;
 mod folder;

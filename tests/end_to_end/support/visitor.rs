@@ -58,7 +58,11 @@ impl Visitor<'_> {
             .http
             .request(method.parse().unwrap(), format!("{}{path}", self.world.url))
             .header("cookie", &self.cookie);
-        if self.token.is_empty() { request } else { request.bearer_auth(&self.token) }
+        if self.token.is_empty() || !(self.cookie.is_empty() || path.starts_with("/api/")) {
+            request
+        } else {
+            request.bearer_auth(&self.token)
+        }
     }
 
     pub(crate) fn get(&self, path: &str) -> Reply {

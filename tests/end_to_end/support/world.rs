@@ -19,7 +19,8 @@ pub(crate) const INSTALLATION: i64 = 70;
 
 pub(crate) struct World {
     pub(crate) tenant: &'static str,
-    app_arguments: Vec<String>,
+    /// For each server.
+    pub(crate) app_arguments: Vec<String>,
     /// For the server's processes.
     pub(crate) variables: Vec<(&'static str, String)>,
     pub(crate) process: Option<Background>,

@@ -41,7 +41,7 @@ pub(crate) async fn retention(call: Call, _: Nothing) -> Result<Retention> {
 pub(crate) struct NewWindow {
     class: Class,
     /// A number of days, `forever` or `default`.
-    #[schemars(with = "String", pattern(r"^([0-9]{1,4}|forever|default)$"))]
+    #[schemars(with = "serde_json::Value", extend("type" = ["integer", "string"]))]
     days: Choice,
     /// For `artifacts`: override the tenant's window for this repository.
     repository: Option<RepositoryName>,

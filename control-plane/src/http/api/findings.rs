@@ -47,7 +47,7 @@ pub(crate) async fn of(call: &Call, run: &Authorized, filter: &Filter) -> Result
     let dismissals = if has_reasons { dismissals::of(call.db(), &run.vault).await? } else { Vec::new() };
     let repository_url = call.service.github.web_url(&run.vault.repository).filter(|_| is_exact);
     let line = |(status, finding): (Status, Finding)| {
-        let dismissal = dismissals.iter().find(|it| it.covers(&finding));
+        let dismissal = dismissals.iter().find(|it| it.covers(&run.run, &finding));
         FindingLine {
             dismissal: dismissal.map(|it| Reason { id: it.id.clone(), reason: it.content.reason.clone() }),
             url: repository_url.as_deref().and_then(|url| line_url(url, &commit, &finding)),

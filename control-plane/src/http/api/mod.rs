@@ -9,21 +9,23 @@ pub(super) mod repositories;
 pub(super) mod runners;
 pub(super) mod runs;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::response::IntoResponse;
-use checkpost_protocol::RepositoryName;
+use checkpost_findings::Name;
+use checkpost_protocol::{ErrorCode, RepositoryName};
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use self::openapi::Document;
+use self::openapi::{Document, Names};
 use super::call::{self, Answerer, Call};
 use super::{Routes, Shared, visitors};
-use crate::error::Result;
+use crate::error::{Result, refuse};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Nothing {}
@@ -112,9 +114,11 @@ impl Api<'_> {
         Answer: Future<Output = Result<Output>> + Send + 'static,
     {
         let path = format!("/api/v1{path}");
-        self.document.describe::<Input, Output>(kind, &path, summary);
+        let names = Arc::new(self.document.describe::<Input, Output>(kind, &path, summary));
         let answerer: Answerer = Arc::new(move |call| {
+            let names = Arc::clone(&names);
             Box::pin(async move {
+                refuse_unknown(&call, kind, &names)?;
                 let input = call.input()?;
                 Ok((kind.status(), Json(operation(call, input).await?)).into_response())
             })
@@ -129,6 +133,22 @@ impl Api<'_> {
             call::answer(&service, &visitor, &route, request, &answerer).await
         });
     }
+}
+
+/// A misspelt `repository` must not make a change cover the whole tenant.
+fn refuse_unknown(call: &Call, kind: Kind, Names { in_query, in_body }: &Names) -> Result<()> {
+    let check = |place: &str, given: BTreeMap<Name, IgnoredAny>, known: &[String]| match given
+        .keys()
+        .find(|name| !known.iter().any(|it| it == &***name))
+    {
+        Some(name) => {
+            let known = if known.is_empty() { "nothing".into() } else { known.join(", ") };
+            Err(refuse(ErrorCode::InvalidRequest, format!("`{name}` is not known: the {place} takes {known}")))
+        }
+        None => Ok(()),
+    };
+    check("query", call.parameters()?, in_query)?;
+    if kind.method() == Method::POST { check("body", call.input()?, in_body) } else { Ok(()) }
 }
 
 impl Kind {

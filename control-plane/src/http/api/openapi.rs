@@ -20,6 +20,12 @@ const REFUSALS: [(&str, &str); 8] = [
     ("503", "Something that the server needs does not answer"),
 ];
 
+/// All that an operation takes.
+pub(super) struct Names {
+    pub(super) in_query: Vec<String>,
+    pub(super) in_body: Vec<String>,
+}
+
 pub(super) struct Document {
     inputs: SchemaGenerator,
     outputs: SchemaGenerator,
@@ -33,12 +39,17 @@ impl Document {
         Self { inputs, outputs: settings.for_serialize().into_generator(), paths: json!({}) }
     }
 
-    pub(super) fn describe<Input: JsonSchema, Output: JsonSchema>(&mut self, kind: Kind, path: &str, summary: &str) {
+    pub(super) fn describe<Input: JsonSchema, Output: JsonSchema>(
+        &mut self,
+        kind: Kind,
+        path: &str,
+        summary: &str,
+    ) -> Names {
         let (input, output) = (self.inputs.subschema_for::<Input>(), self.outputs.subschema_for::<Output>());
-        self.add(kind, path, summary, input.to_value(), output.to_value());
+        self.add(kind, path, summary, input.to_value(), output.to_value())
     }
 
-    fn add(&mut self, kind: Kind, path: &str, summary: &str, input: Value, output: Value) {
+    fn add(&mut self, kind: Kind, path: &str, summary: &str, mut input: Value, output: Value) -> Names {
         let (label, method) = (self.inputs.subschema_for::<Label>(), kind.method().as_str().to_lowercase());
         let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
         let mut parameters: Vec<_> =
@@ -66,8 +77,16 @@ impl Document {
             query(name, never_null(schema.clone()));
         }
         if kind.method() == Method::POST && input["properties"].is_object() {
+            input["additionalProperties"] = false.into();
             operation["requestBody"] = json!({"required": true, "content": {"application/json": {"schema": input}}});
         }
+        let in_query = parameters
+            .iter()
+            .filter(|it| it["in"] == "query")
+            .filter_map(|it| it["name"].as_str())
+            .map(String::from)
+            .collect();
+        let in_body = input["properties"].as_object().into_iter().flatten().map(|(name, _)| name.clone()).collect();
         operation["parameters"] = parameters.into();
         operation["responses"][kind.status().as_str()] =
             json!({"description": "Done", "content": {"application/json": {"schema": output}}});
@@ -75,6 +94,7 @@ impl Document {
             operation["responses"][status] = json!({"$ref": format!("#/components/responses/{status}")});
         }
         self.paths[path][method] = operation;
+        Names { in_query, in_body }
     }
 
     pub(super) fn finish(mut self) -> Value {

@@ -33,11 +33,15 @@ pub(crate) struct NewRun {
     /// Only a runner that has all of them may claim it.
     #[serde(default)]
     labels: Vec<Label>,
+    /// Run it in safe mode, as a fork's pull request is.
+    #[serde(default)]
+    untrusted: bool,
 }
 
-pub(crate) async fn create(call: Call, NewRun { repository, target, labels }: NewRun) -> Result<RunLine> {
+pub(crate) async fn create(call: Call, NewRun { repository, target, labels, untrusted }: NewRun) -> Result<RunLine> {
+    let trust = if untrusted { Trust::Untrusted } else { Trust::Trusted };
     let vault = Vault::of(call.app(), call.repository(Action::Write, &repository).await?.1).await?;
-    let run = runs::queue(call.app(), &call.who, &vault, target, Trust::Trusted, &labels).await?;
+    let run = runs::queue(call.app(), &call.who, &vault, target, trust, &labels).await?;
     call.service.wakeups.wake(&run.tenant_id);
     view::line(&vault, &run)
 }

@@ -23,7 +23,10 @@ pub(super) async fn section(call: &Call, run: &Authorized, detail: &RunDetail, r
     if new + existing + dismissed + fixed == 0 {
         return Ok(html! {});
     }
-    let (found, may_write) = (api::findings::of(&call.with_page_size(FINDINGS_PER_PAGE), run, &filter).await?, call.who.may(Action::Write, run.subject()));
+    let (found, may_write) = (
+        api::findings::of(&call.with_page_size(FINDINGS_PER_PAGE), run, &filter).await?,
+        call.who.may(Action::Write, run.subject()),
+    );
     let mut statuses = vec![(None, "All", new + existing + dismissed)];
     if result.baseline.is_some() {
         statuses.extend([

@@ -45,7 +45,7 @@ pub(super) fn size(bytes: u64) -> String {
 
 pub(super) fn command(line: &str) -> Markup {
     // In words, so that no line breaks inside a flag.
-html! { pre.command { code { @for (at, word) in line.split(' ').enumerate() { @if at > 0 { " " } span { (word) } } } } }
+    html! { pre.command { code { @for (at, word) in line.split(' ').enumerate() { @if at > 0 { " " } span { (word) } } } } }
 }
 
 pub(super) fn heading(title: &str, explanation: &str) -> Markup {

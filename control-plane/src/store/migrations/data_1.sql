@@ -139,6 +139,7 @@ CREATE TABLE runs (
     tests_failed BIGINT,
     lines_hit BIGINT,
     lines_total BIGINT,
+    committed_ms BIGINT,
     created_ms BIGINT NOT NULL,
     finished_ms BIGINT,
     UNIQUE (tenant_id, id),
@@ -515,6 +516,7 @@ CREATE TABLE jobs (
     failure TEXT
 );
 CREATE INDEX jobs_by_due_time ON jobs (due_ms);
+CREATE INDEX jobs_by_lane ON jobs (lane, due_ms);
 
 CREATE TABLE audit_events (
     id {serial},
