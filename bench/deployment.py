@@ -142,7 +142,8 @@ class Deployment:
             if it in changed or it not in ("id", "checkpoint")
         ]
         self.sql(
-            f"WITH RECURSIVE copies(n) AS (SELECT 100001 UNION ALL SELECT n + 1 FROM copies WHERE n < {100_000 + copies})"
+            "WITH RECURSIVE copies(n) AS"
+            f" (SELECT 100001 UNION ALL SELECT n + 1 FROM copies WHERE n < {100_000 + copies})"
             f" INSERT INTO {table} ({', '.join(columns)})"
             f" SELECT {', '.join(changed.get(it, it) for it in columns)} FROM copies, {table} WHERE {which}"
         )

@@ -79,9 +79,8 @@ def erasure(deployment: Deployment) -> None:
         it.is_file() for it in deployment.folder.glob("data/objects/**/*")
     ):
         raise RuntimeError(counts)
-    print(
-        f"| Erasing {RUNS:,} runs and {ARTIFACTS:,} artifacts | {seconds:.1f} s, {deployment.megabytes('VmHWM'):.0f} MB |"
-    )
+    peak = deployment.megabytes("VmHWM")
+    print(f"| Erasing {RUNS:,} runs and {ARTIFACTS:,} artifacts | {seconds:.1f} s, {peak:.0f} MB |")
     print(f"| Another tenant's p99, idle and meanwhile | {idle:.1f} ms and {busy:.1f} ms: {busy / idle:.2f} times |")
 
 

@@ -19,7 +19,7 @@ PARTS = {"reports": reports.main, "load": load.main, "interfaces": interfaces.ma
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):
         sys.exit(f"there is no part {unknown.pop()}: choose from {', '.join(PARTS)}")
-    subprocess.run(["cargo", "build", "--quiet", "--release", "--locked", "--workspace"], cwd=ROOT, check=True)
+    subprocess.run(["cargo", "build", "--quiet", "--release", "--locked", "--features=bench"], cwd=ROOT, check=True)
     FOLDER.mkdir(exist_ok=True)
     for name in sys.argv[1:] or PARTS:
         print(f"\n## {name}, on {'PostgreSQL' if POSTGRES else 'SQLite'}\n", flush=True)

@@ -1,7 +1,6 @@
 //! The real action.yml, under `act`, with no Docker.
 
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use crate::scope;
 use crate::support::*;
@@ -35,7 +34,8 @@ impl<'a> Act<'a> {
             .write("cache-action/save/action.yml", cache_action(r#"cp "$FILE" "$CACHE/$ENTRY""#))
             .write("cache/none", "")
             .write("checkpost/none", "");
-        let parts = ["action.yml", "action", "Cargo.toml", "Cargo.lock", "crates", "runner", "src"];
+        let parts =
+            ["action.yml", "action", "Cargo.toml", "Cargo.lock", "crates", "release", "runner", "src", "LICENSE"];
         run(command("cp").arg("-R").args(parts).arg(folder.path("checkpost")).current_dir(PROJECT)).exits(0);
         Self { world, folder }
     }
@@ -92,17 +92,9 @@ impl<'a> Act<'a> {
 
     fn pin_release(&self, archive: &[u8], checksum_of: &[u8]) {
         let name = format!("checkpost-linux-{}.tar.gz", if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" });
-        let sources = run(command("bash").arg(self.folder.path("checkpost/action/sources.sh"))).exits(0).stdout;
-        let pins = [
-            ("RELEASE", "v9".into()),
-            ("RELEASE_SOURCES", sources.trim().into()),
-            ("RELEASE_CHECKSUMS", format!("{}  {name}", hex::encode(Sha256::digest(checksum_of)))),
-        ];
-        let action = std::fs::read_to_string(format!("{PROJECT}/action.yml")).unwrap();
-        let pinned = pins.iter().fold(action, |text, (key, value): &(_, String)| {
-            text.replace(&format!(" {key}: \"\""), &format!(" {key}: \"{value}\""))
-        });
-        self.folder.write("checkpost/action.yml", pinned);
+        self.folder.write(&format!("archives/{name}"), checksum_of);
+        run(command("python3").args(["checkpost/release/pin.py", "v9", "archives"]).current_dir(self.folder.path("")))
+            .exits(0);
         self.world
             .github
             .state()
@@ -175,9 +167,10 @@ fn a_release_is_used_only_with_its_checksum_and_its_sources_and_a_build_is_cache
         .write("checkpost-release/checkpost", launcher("the release"))
         .write("built", launcher("a build"))
         .write("bin/cargo", cargo);
-    let pack = "chmod +x built bin/cargo checkpost-release/checkpost; tar -czf archive -C checkpost-release checkpost";
+    let pack = "chmod +x built bin/cargo checkpost-release/checkpost; touch checkpost-release/checkpost-server
+        checkpost/release/package.sh checkpost-release any packed";
     run(command("sh").args(["-ec", pack]).current_dir(act.folder.path(""))).exits(0);
-    let archive = std::fs::read(act.folder.path("archive")).unwrap();
+    let archive = std::fs::read(act.folder.path("packed/checkpost-any.tar.gz")).unwrap();
 
     act.pin_release(&archive, b"another archive");
     assert!(!act.run(&job, json!({})).exits(1).says("does not have the checksum").stdout.contains("from the release"));

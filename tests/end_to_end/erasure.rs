@@ -201,6 +201,10 @@ fn a_restored_backup_yields_nothing_and_is_erased_again() {
     let shell = |world: &World, script: &str| {
         run(command("sh").args(["-ec", script]).current_dir(world.scratch.path(""))).exits(0)
     };
+    // SQLite removes its log when the server's last connection has closed.
+    until("the store to close", || {
+        world.files("").iter().all(|file| !file.to_string_lossy().ends_with("-shm")).then_some(())
+    });
     shell(&world, "cp -a data backup");
     let copy = world.runtime.block_on(database::copy_of(world.store.database_url.as_deref()));
     world.admin(&["erase", "--now", "--yes", "--tenant", "zebrafish"]);

@@ -29,16 +29,24 @@ fn setting(name: &str, default: usize) -> usize {
 
 fn daemon(world: &World, number: usize, faketime: &str, skew: &str) -> Background {
     let mut daemon = world.runner(&format!("daemon-{number}"), &["daemon", "--jobs", "2"]);
-    Background::start(daemon.envs([("LD_PRELOAD", faketime), ("FAKETIME", skew), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]))
+    Background::start(daemon.envs([
+        ("LD_PRELOAD", faketime),
+        ("FAKETIME", skew),
+        ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
+    ]))
 }
 
 #[test]
 fn nothing_acknowledged_is_lost_and_each_run_gets_one_verdict() {
     let (runs, seed, mut world) = (setting("RUNS", 48), setting("SEED", 1) as u64, World::empty(false));
     let faketime = run(command("sh").args(["-c", "ls /usr/lib/*/faketime/libfaketimeMT.so.1"])).stdout;
-    let (true, Some(disk)) = (available("libfaketime", !faketime.is_empty()), Disk::mount(world.scratch.path("data"))) else { return };
+    let (true, Some(disk)) = (available("libfaketime", !faketime.is_empty()), Disk::mount(world.scratch.path("data")))
+    else {
+        return;
+    };
     let cluster = database::wants_postgres().then(Cluster::start);
-    (world.store.database_url, world.store.key_database_url) = cluster.as_ref().map(|it| (it.url("postgres"), it.url("keys"))).unzip();
+    (world.store.database_url, world.store.key_database_url) =
+        cluster.as_ref().map(|it| (it.url("postgres"), it.url("keys"))).unzip();
     let ((url, weather), mut dice) = (chaos::network(&world, seed), Dice(seed));
     world.configure_app();
     world.app_arguments.extend([format!("--public-url={url}"), "--lease-seconds=5".into()]);
@@ -47,19 +55,32 @@ fn nothing_acknowledged_is_lost_and_each_run_gets_one_verdict() {
     world.install();
     world.admin(&["github", "routing", "self-hosted"]);
     let marker = checkpost_protocol::random_hex::<8>();
-    world.origin.configure(&format!("git rev-parse HEAD > {marker}"), &format!("format = 'exit-code'\nartifacts = ['{marker}']"));
+    world.origin.configure(
+        &format!("git rev-parse HEAD > {marker}"),
+        &format!("format = 'exit-code'\nartifacts = ['{marker}']"),
+    );
     (0..DAEMONS).for_each(|number| world.enroll(&format!("daemon-{number}"), &[]));
     let start = |world: &World, number, skew| daemon(world, number, faketime.trim(), skew);
-    let (mut daemons, mut logs): (Vec<_>, _) = ((0..DAEMONS).map(|number| start(&world, number, "+0")).collect(), String::new());
+    let (mut daemons, mut logs): (Vec<_>, _) =
+        ((0..DAEMONS).map(|number| start(&world, number, "+0")).collect(), String::new());
     (weather.lock().unwrap().trouble, world.github.state().failure_rate) = (4, 10);
 
     let (mut faults, mut deliveries, mut out_of_window) = (Vec::new(), Vec::new(), None);
     for number in 0..runs {
-        let (id, push) = (format!("push-{number}"), world.github.push_event(&format!("branch-{number}"), &world.origin.commit()).to_string());
+        let (id, push) = (
+            format!("push-{number}"),
+            world.github.push_event(&format!("branch-{number}"), &world.origin.commit()).to_string(),
+        );
         let try_delivery = |world: &World| world.github.deliver_as(&id, "push", &push);
         if number % RUNS_BETWEEN_FAULTS == RUNS_BETWEEN_FAULTS - 1 {
             if faults.is_empty() {
-                faults.extend([Fault::KillServer, Fault::KillDaemon, Fault::SkewClock("-200"), Fault::SkewClock("+900"), Fault::FillDisk]);
+                faults.extend([
+                    Fault::KillServer,
+                    Fault::KillDaemon,
+                    Fault::SkewClock("-200"),
+                    Fault::SkewClock("+900"),
+                    Fault::FillDisk,
+                ]);
                 faults.push(if cluster.is_some() { Fault::CrashPostgres } else { Fault::KillServer });
             }
             let (fault, victim) = (faults.swap_remove(dice.roll(faults.len())), dice.roll(DAEMONS));
@@ -89,18 +110,19 @@ fn nothing_acknowledged_is_lost_and_each_run_gets_one_verdict() {
 
     // Calm. A killed server's jobs stay leased for a minute, so the clock is moved, within the signatures' window.
     (weather.lock().unwrap().trouble, world.github.state().failure_rate) = (0, 0);
-    for (number, daemon) in daemons.iter_mut().enumerate() {
+    for daemon in &mut daemons {
         assert!(!daemon.has_ended(), "a daemon gave up");
         daemon.signal(Signal::KILL);
         daemon.exit_code();
         logs += &daemon.log();
-        drop(number);
     }
     world.serve_in_process();
     world.advance(120);
     let mut last = start(&world, 0, "+0");
     last.says("waiting for runs");
-    until("every run to end", || (world.count("runs WHERE state = 'completed'") == runs && world.workspaces().is_empty()).then_some(()));
+    until("every run to end", || {
+        (world.count("runs WHERE state = 'completed'") == runs && world.workspaces().is_empty()).then_some(())
+    });
     last.signal(Signal::TERM);
     assert_eq!(last.exit_code(), Some(0));
     logs += &last.log();
@@ -112,7 +134,8 @@ fn nothing_acknowledged_is_lost_and_each_run_gets_one_verdict() {
     assert_eq!((world.count("runs"), world.count("jobs WHERE id <> 'catch-up' AND id NOT LIKE 'sync-%'")), (runs, 0));
 
     let passed = set("SELECT id AS it FROM runs WHERE decision = 'pass' AND NOT inferred");
-    let acknowledged: Vec<_> = logs.lines().filter_map(|line| line.strip_suffix(": reported pass")?.rsplit(' ').next()).collect();
+    let acknowledged: Vec<_> =
+        logs.lines().filter_map(|line| line.strip_suffix(": reported pass")?.rsplit(' ').next()).collect();
     assert!(acknowledged.len() > runs / 2 && acknowledged.iter().all(|id| passed.contains(*id)));
     assert_eq!(world.count("runs WHERE inferred AND decision = 'error' AND attempts = 3") + passed.len(), runs);
     let winners = "SELECT run_id AS it FROM attempts JOIN runs ON runs.id = run_id WHERE ending = 'reported'";
@@ -123,16 +146,26 @@ fn nothing_acknowledged_is_lost_and_each_run_gets_one_verdict() {
     assert_eq!(published.len(), runs);
     for id in set("SELECT id AS it FROM runs") {
         let check_run = published.iter().find(|it| it["external_id"] == id).unwrap();
-        assert!(check_run["status"] == "completed" && (check_run["conclusion"] == "success") == passed.contains(&id), "{check_run}");
+        assert!(
+            check_run["status"] == "completed" && (check_run["conclusion"] == "success") == passed.contains(&id),
+            "{check_run}"
+        );
     }
 
     let root = world.scratch.path("data/objects");
-    let objects: BTreeSet<_> = world.files("objects").iter().map(|it| it.strip_prefix(&root).unwrap().display().to_string()).collect();
+    let objects: BTreeSet<_> =
+        world.files("objects").iter().map(|it| it.strip_prefix(&root).unwrap().display().to_string()).collect();
     assert_eq!(objects, set("SELECT locator || '/0' AS it FROM artifacts"));
     assert!(!all_arguments().contains(&marker));
     world.admin(&["audit", "verify"]);
     let weather = weather.lock().unwrap();
     assert!(weather.lost_requests > 0 && weather.lost_replies > 0);
-    eprintln!("{} of {runs} passed in {} attempts; {} requests and {} replies were lost", passed.len(), world.count("attempts"), weather.lost_requests, weather.lost_replies);
+    eprintln!(
+        "{} of {runs} passed in {} attempts; {} requests and {} replies were lost",
+        passed.len(),
+        world.count("attempts"),
+        weather.lost_requests,
+        weather.lost_replies
+    );
     world.stop();
 }

@@ -27,6 +27,8 @@ pub(crate) async fn accept(
     tasks: TaskTracker,
     stopping: CancellationToken,
 ) {
+    // The usual soft limit is 1,024 files.
+    let _ = rlimit::increase_nofile_limit(u64::from(most.get()) + 1024);
     let (places, mut settings) = (Arc::new(Semaphore::new(most.get() as usize)), http1::Builder::new());
     settings.timer(TokioTimer::new()).header_read_timeout(LONGEST_HEAD).max_buf_size(BUFFER_BYTES);
     while let Some((stream, _)) = stopping.run_until_cancelled(Listener::accept(&mut listener)).await {

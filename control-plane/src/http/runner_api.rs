@@ -164,7 +164,9 @@ async fn result(State(service): Shared, signed: Signed, Id(lease): Id, body: Bod
     let sealing = tokio::task::spawn_blocking(move || {
         let _slot = slot;
         let json = body::decompressed(&headers, bytes, limits::RESULT_BYTES)?;
-        expected.seal(body::json(&json)?, &json, evidence)
+        let (result, (depth, digest)) =
+            rayon::join(|| body::parse(&json), || (body::check_depth(&json), expected.digest(&json)));
+        expected.seal(depth.and(result)?, digest, evidence)
     });
     let mut sealed = sealing.await??;
     sealed.add_fixed(&service.app).await?;

@@ -62,7 +62,8 @@ async fn start_due(service: &Arc<Service>) -> Result<bool> {
     let _starting = starting.lock().await;
     let busy = busy_lanes.borrow().clone();
     let due = due_lanes(&service.app).await?;
-    for lane in due.iter().filter(|lane| !busy.contains(*lane)).take(MOST_LANES.saturating_sub(busy.len())).cloned() {
+    for lane in due.iter().filter(|lane| !busy.contains(*lane)).take(MOST_LANES.saturating_sub(busy.len())) {
+        let lane = lane.clone();
         busy_lanes.send_modify(|lanes| _ = lanes.insert(lane.clone()));
         let service = Arc::clone(service);
         tokio::spawn(service.stopping.clone().run_until_cancelled_owned(async move {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use checkpost_findings::{CheckId, CommitId, Finding, Fingerprint, Kind, Name, RunResult, Severity};
+use rayon::prelude::*;
 use regex::bytes::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use sea_orm::{ConnectionTrait, DbErr};
@@ -84,17 +85,20 @@ impl Index {
         findings: &[Finding],
         are_fixed: bool,
     ) -> Vec<content::ActiveModel> {
-        let (mut groups, mut parts) = (BTreeMap::<_, (usize, BTreeSet<_>)>::new(), Vec::new());
+        let mut groups = BTreeMap::<_, (usize, BTreeSet<_>)>::new();
         for (page, findings) in findings.chunks(PER_PAGE).enumerate() {
             for finding in findings {
                 let (count, pages) = groups.entry(Group::of(finding, are_fixed)).or_default();
                 *count += 1;
                 pages.insert(page);
             }
-            parts.push(vault.seal(run_id, part(page, are_fixed), &findings));
         }
         self.0.extend(groups.into_iter().map(|(group, (count, pages))| (group, count, pages)));
-        parts
+        findings
+            .par_chunks(PER_PAGE)
+            .enumerate()
+            .map(|(page, findings)| vault.seal(run_id, part(page, are_fixed), &findings))
+            .collect()
     }
 
     fn count(&self, is_wanted: impl Fn(&Group) -> bool) -> usize {

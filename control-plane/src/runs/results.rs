@@ -67,8 +67,13 @@ impl Expected {
         Ok(Self { runner: runner.clone(), vault: Vault::for_run(app, &run).await?, attempt, run, commits })
     }
 
+    /// Tells a repeated result from a different one.
+    pub(crate) fn digest(&self, json: &[u8]) -> String {
+        self.vault.key.digest(&[json])
+    }
+
     /// The slow part, so it is done outside any transaction. Parsing `result` has redacted it again.
-    pub(crate) fn seal(self, mut result: RunResult, json: &[u8], signature: Evidence) -> Result<Sealed> {
+    pub(crate) fn seal(self, mut result: RunResult, digest: String, signature: Evidence) -> Result<Sealed> {
         validate(&result, &self.commits)?;
         let Self { vault, run, runner, .. } = &self;
         let baseline = baselines::candidate(&runner.principal(), run, &result)
@@ -84,7 +89,7 @@ impl Expected {
             .filter(|it| run.trusted && it.dismissed && it.previous_fingerprint.is_some())
             .collect();
         let summary = Summary { result, index, findings_in_scope, signature };
-        Ok(Sealed { digest: vault.key.digest(&[json]), summary, seen, moved, parts, baseline, expected: self })
+        Ok(Sealed { digest, summary, seen, moved, parts, baseline, expected: self })
     }
 }
 

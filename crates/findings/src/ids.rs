@@ -69,7 +69,7 @@ pub struct Fingerprint(pub(crate) [u8; 16]);
 impl Fingerprint {
     fn with_hex<T>(&self, using: impl FnOnce(&str) -> T) -> T {
         let mut digits = [0; 32];
-        hex::encode_to_slice(self.0, &mut digits).expect("two digits for each byte");
+        const_hex::encode_to_slice(self.0, &mut digits).expect("two digits for each byte");
         using(str::from_utf8(&digits).expect("hexadecimal digits are ASCII"))
     }
 }
@@ -89,7 +89,7 @@ impl Serialize for Fingerprint {
 impl<'de> Deserialize<'de> for Fingerprint {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut bytes = [0; 16];
-        hex::decode_to_slice(String::deserialize(deserializer)?, &mut bytes)
+        const_hex::decode_to_slice(String::deserialize(deserializer)?, &mut bytes)
             .map_err(|_| serde::de::Error::custom("a fingerprint is 32 hexadecimal digits"))?;
         Ok(Self(bytes))
     }

@@ -31,7 +31,13 @@ pub(crate) struct Weather {
 /// A TCP proxy. Returns its URL too.
 pub(crate) fn network(world: &World, seed: u64) -> (String, Arc<Mutex<Weather>>) {
     let listener = world.runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-    let weather = Arc::new(Mutex::new(Weather { upstream: String::new(), trouble: 0, lost_requests: 0, lost_replies: 0, dice: Dice(seed) }));
+    let weather = Arc::new(Mutex::new(Weather {
+        upstream: String::new(),
+        trouble: 0,
+        lost_requests: 0,
+        lost_replies: 0,
+        dice: Dice(seed),
+    }));
     let (url, shared) = (format!("http://{}", listener.local_addr().unwrap()), Arc::clone(&weather));
     world.runtime.spawn(async move {
         while let Ok((client, _)) = listener.accept().await {
@@ -43,7 +49,8 @@ pub(crate) fn network(world: &World, seed: u64) -> (String, Arc<Mutex<Weather>>)
 
 async fn relay(mut client: TcpStream, weather: Arc<Mutex<Weather>>) -> std::io::Result<()> {
     let upstream = weather.lock().unwrap().upstream.clone();
-    let (mut server, mut request, mut reply) = (TcpStream::connect(upstream).await?, vec![0; 1 << 16], vec![0; 1 << 16]);
+    let (mut server, mut request, mut reply) =
+        (TcpStream::connect(upstream).await?, vec![0; 1 << 16], vec![0; 1 << 16]);
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     loop {
         let (length, is_reply) = tokio::select! {
@@ -54,7 +61,8 @@ async fn relay(mut client: TcpStream, weather: Arc<Mutex<Weather>>) -> std::io::
             let mut weather = weather.lock().unwrap();
             let roll = weather.dice.roll(100);
             if length == 0 || roll < weather.trouble {
-                *(if is_reply { &mut weather.lost_replies } else { &mut weather.lost_requests }) += usize::from(length > 0);
+                *(if is_reply { &mut weather.lost_replies } else { &mut weather.lost_requests }) +=
+                    usize::from(length > 0);
                 return Ok(());
             }
             if roll < 2 * weather.trouble { weather.dice.roll(500) } else { 0 }
@@ -70,13 +78,18 @@ pub(crate) struct Disk(PathBuf);
 impl Disk {
     pub(crate) fn mount(at: PathBuf) -> Option<Self> {
         std::fs::create_dir_all(&at).unwrap();
-        let mounted = run(command("mount").args(["-t", "tmpfs", "-o", "size=256m,mode=700", "none"]).arg(&at)).code == 0;
+        let mounted =
+            run(command("mount").args(["-t", "tmpfs", "-o", "size=256m,mode=700", "none"]).arg(&at)).code == 0;
         available("the right to mount a tmpfs", mounted).then_some(Self(at))
     }
 
     pub(crate) fn full_during(&self, work: impl FnOnce()) {
         let ballast = self.0.join("ballast");
-        std::io::copy(&mut std::io::repeat(1), &mut std::io::BufWriter::with_capacity(1 << 20, std::fs::File::create(&ballast).unwrap())).unwrap_err();
+        std::io::copy(
+            &mut std::io::repeat(1),
+            &mut std::io::BufWriter::with_capacity(1 << 20, std::fs::File::create(&ballast).unwrap()),
+        )
+        .unwrap_err();
         work();
         std::fs::remove_file(ballast).unwrap();
     }

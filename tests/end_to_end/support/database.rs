@@ -74,6 +74,13 @@ impl Inspector {
             .collect()
     }
 
+    /// Keeps every writer waiting until it ends.
+    pub(crate) async fn lock_tenants(&self) -> sea_orm::DatabaseTransaction {
+        let transaction = sea_orm::TransactionTrait::begin(&self.0).await.unwrap();
+        transaction.execute_unprepared("UPDATE tenants SET plan = plan").await.unwrap();
+        transaction
+    }
+
     /// Every row of every table.
     pub(crate) async fn everything(&self) -> BTreeMap<String, Vec<Row>> {
         let listing = match self.0.get_database_backend() {
