@@ -36,10 +36,7 @@ fn slow_unsigned_bodies_hold_bounded_memory_and_keep_no_runner_waiting() {
         stream.write_all(&part).ok().map(|()| stream)
     };
     let stalled: Vec<_> = (0..50).filter_map(stall).collect();
-    assert!(
-        megabytes() < before + 300,
-        "a gigabyte was sent, and {} MB are held", megabytes()
-    );
+    assert!(megabytes() < before + 300, "a gigabyte was sent, and {} MB are held", megabytes());
     runner.claim();
 
     let mut long_head = TcpStream::connect(&world.address).unwrap();
@@ -81,4 +78,23 @@ fn writes_that_a_stalled_database_cannot_take_are_refused_with_a_time_to_come_ba
     assert!(statuses.iter().all(|status| matches!(status, 201 | 503)));
     assert_eq!(world.count("runs"), statuses.iter().filter(|status| **status == 201).count());
     writer.create("/api/v1/runs", json!({"repository": REPOSITORY, "commit": "f".repeat(40)}));
+}
+
+#[test]
+fn downloads_that_nobody_reads_are_limited_in_number() {
+    let world = World::start(&[]);
+    let (runner, lease, id) = crate::artifacts::leased(&world);
+    runner.attach(&lease, "large", &vec![7; 24 << 20], serde_json::Value::Null);
+    let link = world.artifacts(&id).remove(0);
+    let unread = |_| {
+        let mut stream = TcpStream::connect(&world.address).unwrap();
+        write!(stream, "GET {} HTTP/1.1\r\nHost: h\r\n\r\n", &link["url"].as_str().unwrap()[world.url.len()..])
+            .unwrap();
+        assert_eq!(status_line(&mut stream), "HTTP/1.1 200");
+        stream
+    };
+    let stalled: Vec<_> = (0..64).map(unread).collect();
+    world.follow(&link).refused(503, "unavailable");
+    drop(stalled);
+    until("room", || Some(world.follow(&link)).filter(|reply| reply.text.len() == 24 << 20));
 }

@@ -112,3 +112,14 @@ fn shell() {
 fn an_unknown_kind_of_project_gets_no_configuration() {
     run(&mut Folder::new().checkpost(&["init"])).exits(2).says("found no Rust");
 }
+
+#[test]
+fn init_leaves_out_benchmarks_that_need_nightly_and_asks_for_missing_packages() {
+    let project = Folder::new();
+    project.write("Cargo.toml", "[package]\nname = 'a'\nedition = '2024'\n").write("src/lib.rs", "");
+    project
+        .write("benches/speed.rs", "#![feature(test)]\n")
+        .write("package.json", r#"{"devDependencies": {"tap": "16"}}"#);
+    run(&mut project.checkpost(&["init"])).exits(0).says("run `npm install`");
+    project.check(&[]).exits(0);
+}

@@ -117,7 +117,7 @@ pub(crate) async fn publish(service: &Service, run_id: &str) -> Result<()> {
         publishing::prepare(service, &vault, &run).await?;
     }
     let report = Report::of(service, &vault, run.clone()).await?;
-    let (state, pending) = (report.check_run(), report.pending_check_run());
+    let (state, annotations) = (report.check_run(), report.annotations());
 
     let others = on_head(db, &check.repository_id, &check.head_id).await?;
     let name =
@@ -131,8 +131,8 @@ pub(crate) async fn publish(service: &Service, run_id: &str) -> Result<()> {
             check.was_sent = true;
             check.save(service).await?;
             // Annotations go in later requests, and a Check Run completes only with the last of them.
-            let is_current = report.annotations().is_empty();
-            let mut request = if is_current { state.clone() } else { pending.clone() };
+            let is_current = annotations.is_empty();
+            let mut request = if is_current { state.clone() } else { report.pending_check_run() };
             (request["name"], request["head_sha"], request["external_id"]) =
                 (name.into(), json!(check.head_id), run_id.into());
             (remote.api.send(Method::POST, &remote.path("/check-runs"), Some(&request)).await?, is_current)
@@ -142,7 +142,7 @@ pub(crate) async fn publish(service: &Service, run_id: &str) -> Result<()> {
         check.save(service).await?;
     }
     if !is_current {
-        update(&remote, &published, &report.annotations(), &state).await?;
+        update(&remote, &published, &annotations, &state).await?;
     }
     if run.origin == Origin::Task {
         publishing::comment(service, &run, published.html_url, &report.summary(limits::COMMENT_BYTES - 512)).await?;

@@ -12,11 +12,14 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 /// Also how long an idle connection is kept: longer than between two heartbeats.
 const LONGEST_HEAD: Duration = Duration::from_secs(20);
+/// For a client that has stopped reading its answer.
+const LONGEST_STALL: Duration = Duration::from_secs(60);
 /// Also the most that a request's line and headers may have.
 const BUFFER_BYTES: usize = 32 * 1024;
 
@@ -37,7 +40,10 @@ pub(crate) async fn accept(
             continue;
         };
         let _ = stream.set_nodelay(true);
-        let connection = settings.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(LONGEST_STALL));
+        let connection =
+            settings.serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(router.clone()));
         let stopping = stopping.clone();
         tasks.spawn(async move {
             let (mut connection, _place) = (std::pin::pin!(connection), place);

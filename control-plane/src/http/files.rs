@@ -5,15 +5,16 @@ use axum::body::{Body, Bytes};
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
-use checkpost_protocol::{Acknowledged, ErrorCode, UPLOAD_HEADER, routes};
+use checkpost_protocol::{Acknowledged, ErrorCode, Problem, UPLOAD_HEADER, routes};
 use futures_util::{Stream, StreamExt};
+use tokio::sync::Semaphore;
 
 use super::body::{Id, Parameters};
 use super::{Routes, Service, Shared, trail};
 use crate::access::Principal::System;
 use crate::artifacts::{self, uploads};
 use crate::audit::{self, Event};
-use crate::error::{Error, Result, refuse};
+use crate::error::{Error, Result, overloaded, refuse};
 use crate::lifecycle::exports;
 use crate::links::{self, Signed};
 use crate::tenants;
@@ -39,7 +40,12 @@ fn dead_link() -> Error {
 }
 
 /// Never with its own media type, so that no browser renders it on this origin.
-fn attachment(name: &str, size: i64, bytes: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Response {
+fn attachment(name: &str, size: i64, bytes: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Result<Response> {
+    /// Each holds a part of its object in memory for as long as its client takes.
+    static DOWNLOADS: Semaphore = Semaphore::const_new(64);
+
+    let place = DOWNLOADS.try_acquire().map_err(|_| overloaded())?;
+    let bytes = bytes.inspect(move |_| _ = &place);
     let name = url::form_urlencoded::byte_serialize(name.rsplit('/').next().unwrap_or_default().as_bytes())
         .collect::<String>()
         .replace('+', "%20")
@@ -49,12 +55,12 @@ fn attachment(name: &str, size: i64, bytes: impl Stream<Item = Result<Bytes>> + 
         (header::CONTENT_DISPOSITION, format!("attachment; filename*=UTF-8''{name}")),
         (header::CONTENT_LENGTH, size.to_string()),
     ];
-    (headers, Body::from_stream(bytes)).into_response()
+    Ok((headers, Body::from_stream(bytes)).into_response())
 }
 
 async fn audited(service: &Service, route: &str, download: impl Future<Output = Result<Response>>) -> Result<Response> {
     let answer = download.await;
-    if let Err(Error::Refused(problem)) = &answer {
+    if let Err(Error::Refused(problem @ Problem { status: 404, .. })) = &answer {
         trail::refused_stranger(service, None, route, problem.status).await?;
     }
     answer
@@ -77,8 +83,9 @@ async fn artifact(State(service): Shared, ids: PathIds, link: Result<Parameters<
         let bytes = artifact.read_if_whole(app, &vault).await?.ok_or_else(dead_link)?;
         // A public repository's links are anyone's.
         service.limits.charge(&format!("links of {}", artifact.tenant_id))?;
+        let response = attachment(&artifact.line(&vault)?.declared.name, artifact.size, bytes)?;
         audit::record_alone(app, &artifact.tenant_id, &System, &id, Event::ArtifactDownloaded).await?;
-        Ok(attachment(&artifact.line(&vault)?.declared.name, artifact.size, bytes))
+        Ok(response)
     };
     audited(&service, ARTIFACT, download).await
 }
@@ -91,7 +98,7 @@ async fn export(State(service): Shared, id: Result<Id>, link: Result<Parameters<
             .then_some(())
             .ok_or_else(dead_link)?;
         let (size, bytes) = exports::download(&service.app, &id).await?.ok_or_else(dead_link)?;
-        Ok(attachment(&format!("checkpost-{id}.zip"), size, bytes))
+        attachment(&format!("checkpost-{id}.zip"), size, bytes)
     };
     audited(&service, EXPORT, download).await
 }

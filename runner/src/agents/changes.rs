@@ -50,11 +50,8 @@ impl Changes<'_> {
 
     async fn init(&self, folder: &Path, arguments: &[&str]) -> anyhow::Result<Git> {
         create_private(folder)?;
-        let (git, hash) =
-            (Git::at(folder), if self.start.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" });
-        git.run(&[&["-c", "init.defaultRefFormat=files", "init", "--quiet", "--template=", hash], arguments].concat())
-            .await
-            .map(|_| git)
+        let git = Git::at(folder);
+        git.init(self.start, arguments).await.map(|()| git)
     }
 
     /// With no remote.

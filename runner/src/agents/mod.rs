@@ -53,7 +53,7 @@ pub(crate) struct Agents {
 }
 
 fn read(path: &Path) -> anyhow::Result<File> {
-    Ok(toml::from_str(&encoding_rs::UTF_8.decode(&std::fs::read(path)?).0.replace("\r\n", "\n"))?)
+    Ok(toml::from_str(&crate::config::toml_text(&std::fs::read(path)?))?)
 }
 
 fn secret(name: String) -> anyhow::Result<(String, String)> {

@@ -86,16 +86,16 @@ impl Attempt<'_> {
             None => self.run_agent(lent.is_some().then_some(&memory_folder), cancelled).await?,
         };
         let redactor = secrets.redactor();
-        let (work, error) = match failure.map_or(Ok(()), Err) {
-            Ok(()) => self.collect(lent.as_ref(), &memory_folder, &redactor).await,
-            Err(why) => Err(why),
-        }
-        .map_or_else(
-            |why| {
-                (Work { envelope: Envelope::bare(Status::Failure), tip: None, memory_changes: Vec::new() }, Some(why))
-            },
-            |work| (work, None),
-        );
+        let collected = match failure {
+            None => self.collect(lent.as_ref(), &memory_folder, &redactor).await,
+            Some(why) => Err(why),
+        };
+        let error = collected.as_ref().err().cloned();
+        let work = collected.unwrap_or_else(|_| Work {
+            envelope: Envelope::bare(Status::Failure),
+            tip: None,
+            memory_changes: Vec::new(),
+        });
 
         let Work { envelope, tip, memory_changes } = work;
         let lent_keys = lent.iter().flatten().map(|(key, _)| key);

@@ -168,6 +168,11 @@ pub(crate) fn compile(glob: &str) -> Result<globset::Glob, globset::Error> {
     GlobBuilder::new(glob).literal_separator(true).build()
 }
 
+/// TOML keeps a carriage return in a multi-line string, and a shell would take it for part of a word.
+pub(crate) fn toml_text(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
+}
+
 impl Config {
     pub(crate) fn read(path: &Path) -> anyhow::Result<Self> {
         const LARGEST: u64 = 1 << 20;
@@ -178,8 +183,7 @@ impl Config {
     }
 
     pub(crate) fn decode(path: &Path, bytes: &[u8]) -> Result<Self, Mistake> {
-        // TOML keeps a carriage return in a multi-line string, and a shell would take it for part of a word.
-        let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n");
+        let text = toml_text(bytes);
         Self::parse(&text).map_err(|mistake| mistake.in_file(path, &text))
     }
 

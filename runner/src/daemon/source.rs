@@ -25,8 +25,7 @@ pub(super) async fn check_out(lease: &Lease, mirror_root: Option<&Path>, folder:
 
 pub(crate) async fn fetch(git: &Git, origin: &str, lease: &Lease, trust: Trust) -> anyhow::Result<()> {
     let (folder, commit) = (git.root(), lease.target.commit.as_str());
-    let hash = if commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
-    git.run(&["init", "--quiet", "--template=", hash]).await?;
+    git.init(commit, &[]).await?;
     git.run(&["config", "--", "remote.origin.url", origin]).await?;
 
     let depth = format!("--depth={}", limits::ANCESTORS + 1);

@@ -48,6 +48,14 @@ impl Git {
         (folder.starts_with(&root) && !is_ignored).then(|| Self::at(&root))
     }
 
+    /// With no templates, and with the hash function that `commit` was made with.
+    pub(crate) async fn init(&self, commit: &str, arguments: &[&str]) -> anyhow::Result<()> {
+        let hash = if commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
+        self.run(&[&["-c", "init.defaultRefFormat=files", "init", "--quiet", "--template=", hash], arguments].concat())
+            .await
+            .map(drop)
+    }
+
     pub(crate) fn root(&self) -> &Path {
         &self.root
     }

@@ -3,7 +3,7 @@
 mod recipes;
 mod survey;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
@@ -30,7 +30,8 @@ pub(super) fn run(options: &Options) -> anyhow::Result<()> {
     let path = options.dir.join(config::FILE_NAME);
     ensure!(options.dir.is_dir(), "{} is not a folder", options.dir.display());
     ensure!(options.force || !path.exists(), "{} already exists: --force replaces it", path.display());
-    let checks = recipes::for_project(&Survey::of(&options.dir));
+    let survey = Survey::of(&options.dir);
+    let checks = recipes::for_project(&survey);
     ensure!(
         !checks.is_empty(),
         "found no Rust, Python, JavaScript, TypeScript, Go, shell or KiCad project in {}: write {} by hand",
@@ -45,6 +46,16 @@ pub(super) fn run(options: &Options) -> anyhow::Result<()> {
     super::say(&format!("Wrote {} with these checks: {}. Next: `checkpost check`.", path.display(), ids.join(", ")))?;
     for check in checks.iter().filter(|check| !survey::is_installed(check.program())) {
         eprintln!("warning: {} needs `{}`, which is not on the PATH", check.id, check.program());
+    }
+    for dir in survey.projects(&["package.json"]) {
+        let is_installed =
+            Path::new(dir).ancestors().any(|folder| options.dir.join(folder).join("node_modules").exists());
+        if !is_installed && survey.text(dir, "package.json").contains("ependencies\"") {
+            eprintln!(
+                "warning: {} has no node_modules: run `npm install` there first",
+                options.dir.join(dir).display()
+            );
+        }
     }
     Ok(())
 }

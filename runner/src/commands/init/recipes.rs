@@ -88,8 +88,12 @@ pub(super) fn for_project(survey: &Survey) -> Vec<Recipe> {
 }
 
 fn rust(survey: &Survey, dir: &str) -> Vec<Recipe> {
-    let clippy =
-        Recipe::new("clippy", dir, "cargo clippy --workspace --all-targets --message-format=json").exiting(&[101]);
+    // Many crates' benchmarks build only on the nightly compiler.
+    let needs_nightly =
+        survey.files(dir, ".rs").any(|file| file.contains("benches/") && survey.text("", file).contains("#![feature("));
+    let targets = if needs_nightly { "--tests" } else { "--all-targets" };
+    let clippy = Recipe::new("clippy", dir, &format!("cargo clippy --workspace {targets} --message-format=json"))
+        .exiting(&[101]);
     let has_tests =
         survey.files(dir, ".rs").any(|file| ["test]", "/// ```"].iter().any(|it| survey.text("", file).contains(it)));
     // After clippy, which reports what does not compile.
