@@ -15,7 +15,7 @@ pub struct LocalText(Box<str>);
 
 impl LocalText {
     pub fn new(redactor: &Redactor, raw: &str) -> Self {
-        Self(redactor.mask(&checkpost_redact::plain(raw)).trim_matches('\n').trim_end().into())
+        Self(redactor.readable(raw).trim_matches('\n').trim_end().into())
     }
 }
 

@@ -50,13 +50,23 @@ impl LiveValues {
     }
 
     pub(crate) fn find(&self, text: &[u8], spans: &mut Vec<Span>) {
-        let text = Unwrapped::new(text);
-        let mut at = 0;
-        while let Some(bytes) = text.bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let unwrapped = Unwrapped::new(text);
+        self.probe(&unwrapped, 0..unwrapped.bytes.len(), spans);
+        // One that starts inside an escape sequence, such as a hyperlink's, went with it.
+        let whole = Unwrapped { bytes: text.into(), pieces: Vec::new(), escapes: Vec::new() };
+        for escape in &unwrapped.escapes {
+            self.probe(&whole, escape.start..escape.end + self.stride, spans);
+        }
+    }
+
+    fn probe(&self, text: &Unwrapped, places: Span, spans: &mut Vec<Span>) {
+        let mut at = places.start;
+        let searched = &text.bytes[..text.bytes.len().min(places.end + GRAM)];
+        while let Some(bytes) = searched.get(at..).and_then(<[u8]>::first_chunk) {
             let gram = u32::from_le_bytes(*bytes);
             let (word, bit) = filter_slot(gram);
             if self.filter[word] & bit != 0 {
-                self.confirm(&text, at, gram, spans);
+                self.confirm(text, at, gram, spans);
             }
             at += self.stride;
         }
@@ -100,11 +110,13 @@ struct Unwrapped<'a> {
     bytes: Cow<'a, [u8]>,
     /// Where each piece after a removal starts: in `bytes`, and in the original.
     pieces: Vec<(usize, usize)>,
+    /// In the original.
+    escapes: Vec<Span>,
 }
 
 impl<'a> Unwrapped<'a> {
     fn new(text: &'a [u8]) -> Self {
-        let (mut bytes, mut pieces, mut copied) = (Vec::new(), Vec::new(), 0);
+        let (mut bytes, mut pieces, mut escapes, mut copied) = (Vec::new(), Vec::new(), Vec::new(), 0);
         for at in memchr::memchr3_iter(b'\n', b'\r', 0x1b, text) {
             if at < copied {
                 continue;
@@ -117,12 +129,13 @@ impl<'a> Unwrapped<'a> {
                     _ => text[at..].iter().take_while(|byte| byte.is_ascii_whitespace()).count(),
                 };
             pieces.push((bytes.len(), copied));
+            escapes.extend((text[at] == 0x1b).then_some(at..copied));
         }
         if pieces.is_empty() {
-            return Self { bytes: Cow::Borrowed(text), pieces };
+            return Self { bytes: Cow::Borrowed(text), pieces, escapes };
         }
         bytes.extend_from_slice(&text[copied..]);
-        Self { bytes: Cow::Owned(bytes), pieces }
+        Self { bytes: Cow::Owned(bytes), pieces, escapes }
     }
 
     fn original(&self, at: usize) -> usize {

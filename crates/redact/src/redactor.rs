@@ -74,18 +74,18 @@ impl Redactor {
 
     /// `text` with each secret replaced by [`MASK`].
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let spans = self.find(text.as_bytes());
-        if spans.is_empty() {
-            return Cow::Borrowed(text);
+        replaced(text, self.find(text.as_bytes()))
+    }
+
+    /// Masked, and without what a terminal would act on.
+    pub fn readable<'a>(&self, raw: &'a str) -> Cow<'a, str> {
+        if let Cow::Borrowed(raw) = crate::plain(raw) {
+            return self.mask(raw);
         }
-        let mut masked = String::with_capacity(text.len());
-        let mut copied = 0;
-        for span in spans {
-            masked.push_str(&text[copied..text.floor_char_boundary(span.start).max(copied)]);
-            masked.push_str(MASK);
-            copied = text.ceil_char_boundary(span.end);
-        }
-        Cow::Owned(masked + &text[copied..])
+        // Live values go first, because an escape sequence that was cut off takes the next letter with it.
+        let mut spans = Vec::new();
+        self.live.iter().for_each(|live| live.find(raw.as_bytes(), &mut spans));
+        self.mask(&crate::plain(&replaced(raw, merged(spans)))).into_owned().into()
     }
 
     /// Where the secrets are, in order and with overlaps merged.
@@ -101,15 +101,7 @@ impl Redactor {
             shortened.find(text, &mut spans);
         }
         self.find_patterns(text, &mut spans);
-        spans.sort_unstable_by_key(|span| span.start);
-        spans.dedup_by(|next, kept| {
-            let overlaps = next.start < kept.end;
-            if overlaps {
-                kept.end = kept.end.max(next.end);
-            }
-            overlaps
-        });
-        spans
+        merged(spans)
     }
 
     // Line by line, so that a match never depends on where a stream was split.
@@ -127,4 +119,30 @@ impl Redactor {
             start = end + 1;
         }
     }
+}
+
+fn merged(mut spans: Vec<Span>) -> Vec<Span> {
+    spans.sort_unstable_by_key(|span| span.start);
+    spans.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    spans
+}
+
+fn replaced(text: &str, spans: Vec<Span>) -> Cow<'_, str> {
+    if spans.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    let mut masked = String::with_capacity(text.len());
+    let mut copied = 0;
+    for span in spans {
+        masked.push_str(&text[copied..text.floor_char_boundary(span.start).max(copied)]);
+        masked.push_str(MASK);
+        copied = text.ceil_char_boundary(span.end);
+    }
+    Cow::Owned(masked + &text[copied..])
 }

@@ -19,8 +19,7 @@ pub struct Text<const MAX: usize>(Arc<str>);
 impl Redactor {
     /// Decodes, redacts and then truncates, so that a cut never leaves half a secret.
     pub fn text<const MAX: usize>(&self, raw: &str) -> Text<MAX> {
-        let plain = crate::plain(raw);
-        let masked = self.mask(&plain);
+        let masked = self.readable(raw);
         if masked.len() <= MAX || masked.chars().nth(MAX).is_none() {
             return Text(masked.as_ref().into());
         }

@@ -272,3 +272,12 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_value_that_starts_inside_an_escape_sequence_is_masked() {
+    let value = noise(14);
+    for text in [format!("\x1b[{value}31m"), format!("see \x1b]8;;https://host/{value}\x07this\x1b]8;;\x07")] {
+        assert_eq!(streamed(&knowing(&value), &text, &[3]), text.replace(&value, MASK));
+        assert!(!knowing(&value).text::<100>(&text).contains(&value[1..]));
+    }
+}

@@ -7,7 +7,7 @@ mod source;
 use std::borrow::Cow;
 use std::mem;
 
-use checkpost_redact::{Redactor, Text, plain};
+use checkpost_redact::{Redactor, Text};
 use rayon::prelude::*;
 
 use self::fingerprint::Fingerprinter;
@@ -75,7 +75,7 @@ impl Normalizer<'_> {
     /// Any text of a tool's, fit to leave.
     pub(crate) fn text<const MAX: usize>(&self, raw: &str) -> Text<MAX> {
         // Masked first, so that cutting a path never breaks up a secret.
-        self.redactor.text(&self.resolver.relativize(&self.redactor.mask(&plain(raw))))
+        self.redactor.text(&self.resolver.relativize(&self.redactor.readable(raw)))
     }
 
     fn rule(&self, name: &str) -> Rule {
@@ -139,8 +139,7 @@ impl Normalizer<'_> {
     }
 
     fn message(&self, raw: &str, kind: Kind, source: Option<&Source<'_>>, snippet: &str) -> String {
-        let plain = plain(raw);
-        let mut message = self.redactor.mask(&plain).into_owned();
+        let mut message = self.redactor.readable(raw).into_owned();
         if kind == Kind::Test {
             message = message.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default().to_owned();
         }
