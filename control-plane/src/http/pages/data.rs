@@ -99,7 +99,7 @@ fn windows(lines: &[WindowLine], may_change: bool) -> Markup {
             change,
         ]
     };
-    table(["Class", "Kept", ""], lines.iter().map(row))
+    table(["Class", ">Kept", ""], lines.iter().map(row))
 }
 
 pub(super) async fn retention(call: Call) -> Result<Markup> {
