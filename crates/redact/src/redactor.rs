@@ -82,9 +82,9 @@ impl Redactor {
         if let Cow::Borrowed(raw) = crate::plain(raw) {
             return self.mask(raw);
         }
-        // Live values go first, because an escape sequence that was cut off takes the next letter with it.
+        // An escape sequence that was cut off would take a value's first letter with it.
         let mut spans = Vec::new();
-        self.live.iter().for_each(|live| live.find(raw.as_bytes(), &mut spans));
+        self.live.iter().for_each(|live| live.find_in_escapes(raw.as_bytes(), &mut spans));
         self.mask(&crate::plain(&replaced(raw, merged(spans)))).into_owned().into()
     }
 

@@ -281,3 +281,19 @@ fn a_value_that_starts_inside_an_escape_sequence_is_masked() {
         assert!(!knowing(&value).text::<100>(&text).contains(&value[1..]));
     }
 }
+
+#[test]
+fn a_live_value_inside_a_longer_secret_leaves_none_of_that_in_coloured_text() {
+    let (value, rest) = (noise(14), "Tail9of8the7token");
+    let text = format!("\x1b[1mAuthorization: Bearer {value}.{rest}\x1b[0m\r\n");
+    assert!(!knowing(&value).text::<100>(&text).contains(rest));
+}
+
+#[test]
+fn what_is_left_of_a_value_after_a_cut_off_colour_code_was_removed_is_masked() {
+    for value in [format!("m{}", noise(14)), format!("42x{}", noise(14))] {
+        let read = checkpost_redact::plain(&format!("expected \x1b[{value}")).into_owned();
+        assert!(!read.contains(&value));
+        assert!(!knowing(&value).text::<100>(&read).contains(&value[3..]), "{read}");
+    }
+}
