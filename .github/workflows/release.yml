@@ -26,6 +26,12 @@ jobs:
       - id: draft
         run: |
           tag=v$(cargo pkgid | sed 's/.*[#@]//')
+          if gh api "repos/$GITHUB_REPOSITORY/git/ref/tags/$tag" --silent 2>/dev/null; then
+            echo "::error::$tag is already released: raise the version in Cargo.toml."
+            exit 1
+          fi
+          # The draft of a try that failed.
+          gh release delete "$tag" --yes 2>/dev/null || true
           gh release create "$tag" --draft --title "$tag" --notes-file CHANGELOG.md
           echo "tag=$tag" >>"$GITHUB_OUTPUT"
         env:
