@@ -48,6 +48,10 @@ impl PendingFile {
     pub(crate) async fn keep(mut self) -> anyhow::Result<()> {
         tokio::io::AsyncWriteExt::flush(&mut self.file).await?;
         self.file.sync_all().await?;
-        self.temporary.persist(&self.path).with_context(|| format!("cannot write {}", self.path.display()))
+        self.temporary.persist(&self.path).with_context(|| format!("cannot write {}", self.path.display()))?;
+        if cfg!(unix) {
+            std::fs::File::open(self.path.with_file_name(""))?.sync_all()?;
+        }
+        Ok(())
     }
 }

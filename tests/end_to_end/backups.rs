@@ -127,7 +127,7 @@ fn a_backup_replaces_neither_other_keys_nor_a_whole_backup_with_one_that_lacks_o
     RawRunner::enrolled(&world, "builder", &[]).finish_with("content", Value::Null);
     let ([backup, keys], [_, foreign_keys]) = (back_up(&world, "whole"), back_up(&other, "foreign"));
     let (before, same) = (std::fs::read(&backup).unwrap(), world.scratch.text_path("data/../whole.zip"));
-    std::fs::remove_file(&world.files("objects")[0]).unwrap();
+    std::fs::write(&world.files("objects")[0], "cut").unwrap();
     for (keys, fault) in [
         (&same, "a file of their own"),
         (&foreign_keys, "other than this server's keys"),

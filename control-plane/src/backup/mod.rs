@@ -4,12 +4,12 @@
 mod restore;
 mod tables;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use sea_orm::{ConnectionTrait, Statement};
+use sea_orm::{ConnectionTrait, EntityTrait, QuerySelect, Statement};
 use serde::{Deserialize, Serialize};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
@@ -24,7 +24,7 @@ use crate::objects::Locator;
 use crate::private_files::PendingFile;
 use crate::sealing::{self, KeyStore, Materials, OwnKey};
 use crate::store::DATA_MIGRATIONS;
-use crate::tenants;
+use crate::{artifacts, tenants};
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "backup.json";
@@ -126,24 +126,23 @@ async fn write(app: &App, mut zip: ZipWriter<std::io::BufWriter<std::fs::File>>)
         )?;
         written.rows += tables::dump(&snapshot, table, &mut zip).await?;
     }
-    let artifacts = strings(&snapshot, "SELECT locator FROM artifacts").await?;
+    let sizes =
+        artifacts::Entity::find().select_only().columns([artifacts::Column::Locator, artifacts::Column::StoredBytes]);
+    let artifacts: BTreeMap<String, i64> = sizes.into_tuple().all(&snapshot).await?.into_iter().collect();
     // A hold can bring back an artifact whose deletion is queued.
     let others = "SELECT locator FROM deletions WHERE outcome IS NULL UNION SELECT tenant_id || '/exports/' || key_id FROM exports WHERE size IS NOT NULL";
     let (others, store_id) = (strings(&snapshot, others).await?, sealing::store_id(&snapshot).await?);
     drop(snapshot);
 
     let mut lost = 0;
-    for locator in artifacts.union(&others) {
+    for locator in BTreeSet::from_iter(artifacts.keys().chain(&others)) {
         let parts = app.objects.parts(Some(&Locator::parse(locator)?)).await?;
-        (written.objects, lost) = (
-            written.objects + u64::from(!parts.is_empty()),
-            lost + usize::from(parts.is_empty() && artifacts.contains(locator)),
-        );
+        let mut copied = 0;
         for part in parts {
             let bytes = match app.objects.get_part(&part).await {
                 // Its deletion had begun before the backup did.
                 Err(error)
-                    if !artifacts.contains(locator)
+                    if !artifacts.contains_key(locator)
                         && matches!(error.downcast_ref(), Some(object_store::Error::NotFound { .. })) =>
                 {
                     break;
@@ -155,7 +154,10 @@ async fn write(app: &App, mut zip: ZipWriter<std::io::BufWriter<std::fs::File>>)
                 SimpleFileOptions::default().compression_method(CompressionMethod::Stored),
             )?;
             zip.write_all(&bytes)?;
+            copied += bytes.len() as i64;
         }
+        written.objects += u64::from(copied > 0);
+        lost += usize::from(artifacts.get(locator).is_some_and(|size| *size != copied));
     }
     zip.start_file(MANIFEST, SimpleFileOptions::default())?;
     serde_json::to_writer(
