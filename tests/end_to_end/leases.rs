@@ -94,3 +94,15 @@ fn revoking_a_runner_requeues_its_run_and_an_opened_run_is_never_queued() {
     assert_eq!(world.show(&queued)["state"], "queued");
     assert_eq!(world.show(opened["run_id"].as_str().unwrap())["decision"], "error");
 }
+
+#[test]
+fn a_claim_that_is_repeated_after_its_lease_has_ended_is_answered_at_once() {
+    let world = World::with_clock();
+    world.queue(&"1".repeat(40), &[]);
+    let runner = RawRunner::enrolled(&world, "builder", &[]);
+    let request = serde_json::json!({"request_id": "lost", "wait_seconds": 25});
+    assert!(runner.post("/runner/v1/claim", &request).ok()["lease"].is_object());
+    world.advance(61);
+    let repeated = runner.signed("/runner/v1/claim", request.to_string().into(), 0);
+    assert!(world.send(repeated.timeout(std::time::Duration::from_secs(20))).ok()["lease"].is_null());
+}

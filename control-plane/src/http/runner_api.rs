@@ -16,6 +16,7 @@ use crate::error::Result;
 use crate::github::oidc::Proof;
 use crate::github::{probes, workflow_jobs};
 use crate::runners::enrollment;
+use crate::runs::leases::Outcome;
 use crate::runs::results::Expected;
 use crate::runs::{attempts, leases};
 use crate::store::Tx;
@@ -75,7 +76,7 @@ async fn claim(State(service): Shared, signed: Signed, body: Body) -> Result<Jso
     };
     // Boxed, so that a claim is small while it waits.
     let mut granted = Box::pin(attempt(signed.begin(app).await?)).await?;
-    while granted.is_none() {
+    while matches!(granted, Outcome::NoRun) {
         let waiting = line.wait_for_run(|| Box::pin(leases::any_eligible(app, &signed.runner, &request)));
         let Some(Ok(front)) = stopping.run_until_cancelled(tokio::time::timeout_at(deadline, waiting)).await else {
             break;
@@ -83,7 +84,7 @@ async fn claim(State(service): Shared, signed: Signed, body: Body) -> Result<Jso
         let _front = front?;
         granted = Box::pin(attempt(signed.begin_again(app).await?)).await?;
     }
-    let Some(granted) = granted else { return Ok(Json(Claimed { lease: None })) };
+    let Outcome::Granted(granted) = granted else { return Ok(Json(Claimed { lease: None })) };
     Ok(Json(Claimed { lease: Some(Box::pin(granted.into_lease(app, public_url, *lease)).await?) }))
 }
 

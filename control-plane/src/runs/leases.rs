@@ -29,6 +29,13 @@ pub(crate) struct Granted {
     attempt: Attempt,
 }
 
+pub(crate) enum Outcome {
+    Granted(Box<Granted>),
+    NoRun,
+    /// This request's lease has ended, so only a new request can get another.
+    Lapsed,
+}
+
 /// The oldest queued run in the runner's reach that asks for no label that it lacks, and for no safe mode that it lacks.
 fn eligible(runner: &Runner, claim: &Claim) -> Select<run::Entity> {
     let unmet = Query::select()
@@ -52,23 +59,19 @@ pub(crate) async fn any_eligible(app: &App, runner: &Runner, claim: &Claim) -> R
     Ok(eligible(runner, claim).one(&app.store.reader).await?.is_some())
 }
 
-pub(crate) async fn claim(
-    app: &App,
-    tx: &Tx,
-    runner: &Runner,
-    claim: &Claim,
-    lease: Duration,
-) -> Result<Option<Granted>> {
+pub(crate) async fn claim(app: &App, tx: &Tx, runner: &Runner, claim: &Claim, lease: Duration) -> Result<Outcome> {
     runners::note_claim(tx, runner).await?;
     let request_id = &claim.request_id;
     if let Some(earlier) = granted_earlier(app, tx, runner, request_id).await? {
-        return Ok(earlier.still_live(tx).ok());
+        return Ok(earlier.still_live(tx).map_or(Outcome::Lapsed, |granted| Outcome::Granted(granted.into())));
     }
     let next =
         eligible(runner, claim).lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked).one(&**tx).await?;
     let allowed = |run: &Run| access::authorize(&runner.principal(), Action::Report, run.subject()).is_ok();
-    let Some(run) = next.filter(allowed) else { return Ok(None) };
-    grant(tx, runner, request_id, Vault::for_run(app, &run).await?, run, lease).await.map(Some)
+    let Some(run) = next.filter(allowed) else { return Ok(Outcome::NoRun) };
+    grant(tx, runner, request_id, Vault::for_run(app, &run).await?, run, lease)
+        .await
+        .map(|granted| Outcome::Granted(granted.into()))
 }
 
 pub(crate) async fn open(app: &App, tx: &Tx, runner: &Runner, request: Open, lease: Duration) -> Result<Granted> {
