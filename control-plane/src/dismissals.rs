@@ -162,7 +162,7 @@ pub(crate) async fn undo(app: &App, who: &Principal, id: &str) -> Result<()> {
     let (tx, missing) = (app.write().await?, || refuse(ErrorCode::NotFound, "there is no such dismissal"));
     let row = Entity::find_by_id(id).one(&*tx).await?.ok_or_else(missing)?;
     let (tenant, repository) =
-        (tenants::lock_shared(&tx, &row.tenant_id).await?, repositories::get(&*tx, &row.repository_id).await?);
+        (tenants::lock_shared(&tx, &row.tenant_id).await?, repositories::lock(&tx, &row.repository_id).await?);
     access::authorize(who, Action::Write, Subject::of(&tenant, Some(&repository)))
         .map_err(|it| it.into_error(missing()))?;
     if holds::unless_held(&tx, Scope::from(&repository)).await?.is_some() {

@@ -72,9 +72,7 @@ async fn commit_next(service: Arc<Service>) {
     }
 }
 
-async fn commit(app: &App, tx: Tx, mut batch: Vec<(Arrival, Waiter)>) -> Result<()> {
-    // Replicas that store the same deliveries then lock them in the same order.
-    batch.sort_by(|(one, _), (other, _)| one.id.cmp(&other.id));
+async fn commit(app: &App, tx: Tx, batch: Vec<(Arrival, Waiter)>) -> Result<()> {
     let keep_ms = policies::window_ms(&*tx, Class::Deliveries).await?;
     let (mut keys, mut rows, mut waiters) = (HashMap::new(), Vec::new(), Vec::new());
     for (Arrival { id, event, body_digest, delivered }, waiter) in batch {
@@ -114,12 +112,16 @@ async fn commit(app: &App, tx: Tx, mut batch: Vec<(Arrival, Waiter)>) -> Result<
             }
         }
         waiters.push((row.id.clone(), delivered.ok().map(|it| it.account.map_or(0, |account| account.id)), waiter));
-        rows.push(row.into_active_model());
+        rows.push(row);
     }
     if rows.is_empty() {
         return Ok(());
     }
-    let mut insert = Entity::insert_many(rows).on_conflict(OnConflict::new().do_nothing().to_owned()).into_query();
+    // Replicas that store the same deliveries then lock them in the same order. Their jobs stay in order of arrival.
+    rows.sort_by(|one, other| one.id.cmp(&other.id));
+    let mut insert = Entity::insert_many(rows.into_iter().map(Delivery::into_active_model))
+        .on_conflict(OnConflict::new().do_nothing().to_owned())
+        .into_query();
     let inserted = tx.query_all(insert.returning_col(Column::Id)).await?;
     let mut new =
         inserted.iter().map(|row| row.try_get_by_index(0)).collect::<std::result::Result<HashSet<String>, _>>()?;

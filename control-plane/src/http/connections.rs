@@ -16,6 +16,8 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::store::SHEDDABLE;
+
 /// Also how long an idle connection is kept: longer than between two heartbeats.
 const LONGEST_HEAD: Duration = Duration::from_secs(20);
 /// For a client that has stopped reading its answer.
@@ -45,13 +47,13 @@ pub(crate) async fn accept(
         let connection =
             settings.serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(router.clone()));
         let stopping = stopping.clone();
-        tasks.spawn(async move {
+        tasks.spawn(SHEDDABLE.scope((), async move {
             let (mut connection, _place) = (std::pin::pin!(connection), place);
             if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
                 connection.as_mut().graceful_shutdown();
                 let _ = connection.await;
             }
-        });
+        }));
     }
 }
 

@@ -29,6 +29,10 @@ pub(super) fn add(all: &mut Routes) {
 }
 
 async fn upload(State(service): Shared, headers: HeaderMap, body: Body) -> Result<Json<Acknowledged>> {
+    /// Each holds a part of its object in memory.
+    static UPLOADS: Semaphore = Semaphore::const_new(128);
+
+    let _place = UPLOADS.try_acquire().map_err(|_| overloaded())?;
     let capability = headers.get(UPLOAD_HEADER).and_then(|value| value.to_str().ok()).unwrap_or_default();
     uploads::receive(&service.app, capability, body.into_data_stream().map(|chunk| chunk.ok()))
         .await

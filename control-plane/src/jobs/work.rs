@@ -53,13 +53,13 @@ impl Work {
         }
     }
 
-    /// Each tenant's calls to GitHub have a lane of their own, so that a slow one holds up no other.
+    /// Each tenant's slow work has lanes of its own, so that a slow one holds up no other.
     pub(super) fn lane(&self, tenant_id: &str) -> String {
         match self {
             Self::ExpireLease { .. } | Self::GiveUpWaiting { .. } => "runs".into(),
             Self::ProcessDelivery { .. } => "inbox".into(),
-            Self::DeleteObject { .. } | Self::DiscardUnlessKept { .. } => "objects".into(),
-            Self::Export { .. } => "exports".into(),
+            Self::DeleteObject { .. } | Self::DiscardUnlessKept { .. } => format!("objects-{tenant_id}"),
+            Self::Export { .. } => format!("exports-{tenant_id}"),
             Self::Erase { .. } => "erasures".into(),
             Self::CatchUp
             | Self::TriggerAgent { .. }

@@ -97,8 +97,15 @@ async fn due_lanes(app: &App) -> Result<Vec<String>> {
 /// One transaction settles a job and leases the next.
 async fn take_turn(service: &Arc<Service>, lane: &str) -> Result<()> {
     let mut tx = service.app.write().await?;
-    for _ in 0..JOBS_IN_A_TURN {
-        let Some(job) = lease_next(&tx, lane).await? else { break };
+    for done in 0..JOBS_IN_A_TURN {
+        let Some(job) = lease_next(&tx, lane).await? else {
+            tx.commit().await?;
+            if done == 0 {
+                // Another transaction has its job locked, and the lane would be found due again at once.
+                tokio::time::sleep(POLL / 5).await;
+            }
+            return Ok(());
+        };
         tx.commit().await?;
         let outcome = run(service, &job).await;
         tx = service.app.write().await?;

@@ -23,6 +23,11 @@ const SCHEMA_VERSION: &str = "schema_version";
 pub(crate) const DATA_MIGRATIONS: &[&str] = &[include_str!("migrations/data_1.sql")];
 pub(crate) const KEY_MIGRATIONS: &[&str] = &[include_str!("migrations/keys_1.sql")];
 
+tokio::task_local! {
+    /// Set for requests, whose senders can come back. The server's own work always waits its turn.
+    pub(crate) static SHEDDABLE: ();
+}
+
 /// Declares a module with a table's row type. Keys and constraints are in the migrations.
 macro_rules! table {
     ($(#[$meta:meta])* $module:ident = $name:literal { $($columns:tt)+ }) => {
@@ -192,7 +197,8 @@ impl Store {
             sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
             ..Default::default()
         };
-        let _place = self.waiting_writers.try_acquire().map_err(|_| overloaded())?;
+        let _place =
+            SHEDDABLE.try_with(|()| self.waiting_writers.try_acquire()).ok().transpose().map_err(|_| overloaded())?;
         let transaction = self.writer.begin_with_options(options).await?;
         Ok(Tx { transaction, now: clock.now_ms(), has_jobs: false.into(), new_jobs: Arc::clone(&self.new_jobs) })
     }
