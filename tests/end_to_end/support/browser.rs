@@ -21,7 +21,11 @@ impl<'a> Browser<'a> {
             return None;
         }
         let axe = std::fs::read_to_string(run(command("sh").args(["-c", find_axe])).stdout.trim()).unwrap();
-        let mut driver = Background::start(command("chromedriver").arg("--port=0").env("HOME", world.scratch.path("")));
+        // Given port 0, it picks one that is free for IPv6, and exits if that is taken for IPv4.
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let mut driver = Background::start(
+            command("chromedriver").arg(format!("--port={port}")).env("HOME", world.scratch.path("")),
+        );
         let driver_url =
             format!("http://127.0.0.1:{}", driver.says("started successfully on port ").trim_end_matches('.'));
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update \
