@@ -11,7 +11,7 @@ use checkpost_redact::Redactor;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let judge = Judge::new(Checkout::new(Path::new("/no/such/checkout")), Redactor::without_secrets());
     let mut collector = judge.collector("");
-    let read = Report::open("report", bytes, 0)
+    let read = Report::open("report", bytes, 0, &judge.redactor)
         .and_then(|report| report.recognise().and_then(|format| collector.read(report, format)));
     if read.is_ok() {
         let check = judge.check("one", &CheckRules::default(), &Ending::ReportsOnly, Duration::ZERO, collector);

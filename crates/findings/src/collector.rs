@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::num::NonZeroU32;
 
+use checkpost_redact::Redactor;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -126,6 +127,7 @@ pub(crate) struct Fault {
 }
 
 pub struct Collector<'a> {
+    pub redactor: &'a Redactor,
     pub(crate) resolver: Resolver<'a>,
     pub(crate) report_name: String,
     pub(crate) drafts: Vec<Draft>,
@@ -147,8 +149,9 @@ pub struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub(crate) fn new(checkout: &'a Checkout, dir: &str) -> Self {
+    pub(crate) fn new(checkout: &'a Checkout, redactor: &'a Redactor, dir: &str) -> Self {
         Self {
+            redactor,
             resolver: Resolver::new(checkout, dir),
             report_name: String::new(),
             drafts: Vec::new(),

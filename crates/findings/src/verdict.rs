@@ -106,7 +106,7 @@ impl Judge {
 
     /// For a tool that ran in `dir`, relative to the checkout.
     pub fn collector(&self, dir: &str) -> Collector<'_> {
-        let mut collector = Collector::new(&self.checkout, dir);
+        let mut collector = Collector::new(&self.checkout, &self.redactor, dir);
         collector.keeps_fixes = self.keeps_fixes;
         collector
     }

@@ -28,14 +28,8 @@ pub(crate) struct LiveValues {
 
 impl LiveValues {
     pub(crate) fn new(spellings: impl Iterator<Item = String>) -> Option<Self> {
-        let unwrap = |text: &str| Unwrapped::new(text.as_bytes()).bytes.into_owned();
-        let mut needles = Vec::new();
-        for spelling in spellings {
-            needles.extend(Some(unwrap(&spelling)).filter(|whole| whole.len() > GRAM));
-            // A report loses its colour codes before it is redacted, and one that was cut off takes a value's start along.
-            needles
-                .extend(Some(unwrap(&format!("\x1b[{spelling}"))).filter(|rest| rest.len() + 1 >= MIN_SECRET_LENGTH));
-        }
+        let unwrapped = spellings.map(|spelling| Unwrapped::new(spelling.as_bytes()).bytes.into_owned());
+        let mut needles: Vec<_> = unwrapped.filter(|needle| needle.len() > GRAM).collect();
         needles.sort_unstable();
         needles.dedup();
         let shortest = needles.iter().map(Vec::len).min()?;
@@ -58,18 +52,10 @@ impl LiveValues {
     pub(crate) fn find(&self, text: &[u8], spans: &mut Vec<Span>) {
         let unwrapped = Unwrapped::new(text);
         self.probe(&unwrapped, 0..unwrapped.bytes.len(), spans);
-        self.probe_escapes(text, &unwrapped.escapes, spans);
-    }
-
-    /// Only those that start inside an escape sequence, such as a hyperlink's, and so would go with it.
-    pub(crate) fn find_in_escapes(&self, text: &[u8], spans: &mut Vec<Span>) {
-        self.probe_escapes(text, &Unwrapped::new(text).escapes, spans);
-    }
-
-    fn probe_escapes(&self, text: &[u8], escapes: &[Span], spans: &mut Vec<Span>) {
+        // Those that start inside an escape sequence, such as a hyperlink's or one that was cut off.
         let whole = Unwrapped { bytes: text.into(), pieces: Vec::new(), escapes: Vec::new() };
         let mut near = Vec::new();
-        for escape in escapes {
+        for escape in &unwrapped.escapes {
             self.probe(&whole, escape.start..escape.end + self.stride, &mut near);
             spans.extend(near.drain(..).filter(|span| escape.contains(&span.start)));
         }

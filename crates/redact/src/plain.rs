@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 /// Longer sequences are taken for text, so that a stray escape byte cannot hide a whole report.
-const LONGEST_ESCAPE: usize = 2048;
+pub(crate) const LONGEST_ESCAPE: usize = 2048;
 
 /// The length of the terminal escape sequence that starts `bytes`, or `None` if it is cut off there.
 pub fn escape_length(bytes: &[u8]) -> Option<usize> {

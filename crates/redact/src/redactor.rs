@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use regex::bytes::Regex;
 
 use crate::live::LiveValues;
+use crate::plain::{LONGEST_ESCAPE, escape_length};
 use crate::shortened::Shortened;
 use crate::{Span, encodings, shapes};
 
@@ -74,22 +75,49 @@ impl Redactor {
 
     /// `text` with each secret replaced by [`MASK`].
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        replaced(text, self.find(text.as_bytes()))
+        replaced(text, self.find(text.as_bytes()), MASK)
     }
 
     /// Masked, and without what a terminal would act on.
     pub fn readable<'a>(&self, raw: &'a str) -> Cow<'a, str> {
-        if let Cow::Borrowed(raw) = crate::plain(raw) {
-            return self.mask(raw);
+        match self.plain(raw) {
+            Cow::Borrowed(text) => self.mask(text),
+            Cow::Owned(text) => self.mask(&text).into_owned().into(),
         }
-        // An escape sequence that was cut off would take a value's first letter with it.
-        let mut spans = Vec::new();
-        self.live.iter().for_each(|live| live.find_in_escapes(raw.as_bytes(), &mut spans));
-        self.mask(&crate::plain(&replaced(raw, merged(spans)))).into_owned().into()
+    }
+
+    /// As [`plain`](crate::plain), and every secret stays whole, so that it can still be masked.
+    pub fn plain<'a>(&self, raw: &'a str) -> Cow<'a, str> {
+        match crate::plain(raw) {
+            Cow::Owned(text) => match self.with_escapes_ended(raw) {
+                Cow::Owned(mended) => crate::plain(&mended).into_owned().into(),
+                Cow::Borrowed(_) => text.into(),
+            },
+            unchanged => unchanged,
+        }
+    }
+
+    /// An escape sequence that was cut off takes the next letter for its end. Here it ends before any secret.
+    pub fn with_escapes_ended<'a>(&self, raw: &'a str) -> Cow<'a, str> {
+        let bytes = raw.as_bytes();
+        let leaves_an_escape = |secret: &Span| {
+            let from = secret.start.saturating_sub(LONGEST_ESCAPE);
+            memchr::memrchr(0x1b, &bytes[from..secret.start]).is_some_and(|at| {
+                let end = from + at + escape_length(&bytes[from + at..]).unwrap_or(1);
+                secret.start < end && end < secret.end
+            })
+        };
+        let starts =
+            self.find_each(bytes).into_iter().filter(leaves_an_escape).map(|secret| secret.start..secret.start);
+        replaced(raw, merged(starts.collect()), "\x1b[m")
     }
 
     /// Where the secrets are, in order and with overlaps merged.
     pub(crate) fn find(&self, text: &[u8]) -> Vec<Span> {
+        merged(self.find_each(text))
+    }
+
+    fn find_each(&self, text: &[u8]) -> Vec<Span> {
         let mut spans = Vec::new();
         if self.knows_shapes {
             shapes::find(text, &mut spans);
@@ -101,7 +129,7 @@ impl Redactor {
             shortened.find(text, &mut spans);
         }
         self.find_patterns(text, &mut spans);
-        merged(spans)
+        spans
     }
 
     // Line by line, so that a match never depends on where a stream was split.
@@ -133,7 +161,7 @@ fn merged(mut spans: Vec<Span>) -> Vec<Span> {
     spans
 }
 
-fn replaced(text: &str, spans: Vec<Span>) -> Cow<'_, str> {
+fn replaced<'a>(text: &'a str, spans: Vec<Span>, by: &str) -> Cow<'a, str> {
     if spans.is_empty() {
         return Cow::Borrowed(text);
     }
@@ -141,7 +169,7 @@ fn replaced(text: &str, spans: Vec<Span>) -> Cow<'_, str> {
     let mut copied = 0;
     for span in spans {
         masked.push_str(&text[copied..text.floor_char_boundary(span.start).max(copied)]);
-        masked.push_str(MASK);
+        masked.push_str(by);
         copied = text.ceil_char_boundary(span.end);
     }
     Cow::Owned(masked + &text[copied..])

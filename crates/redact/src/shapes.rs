@@ -134,6 +134,11 @@ fn starts_word(before: &[u8]) -> bool {
     match before {
         [.., b'\\', _] | [.., b'%', _, _] | [.., b'\\', b'u', _, _, _, _] => true,
         [.., b'0'..=b'9' | b'[', b'm' | b'K'] => before.iter().rev().take(24).any(|byte| *byte == b'['),
+        // A colour code that was cut off.
+        [.., b'0'..=b'9'] => {
+            let start = before.iter().rev().take(24).position(|byte| !matches!(byte, b'0'..=b'9' | b';'));
+            start.is_some_and(|length| before[..before.len() - length].ends_with(b"\x1b["))
+        }
         [.., last] => !last.is_ascii_alphanumeric(),
         [] => true,
     }

@@ -290,10 +290,15 @@ fn a_live_value_inside_a_longer_secret_leaves_none_of_that_in_coloured_text() {
 }
 
 #[test]
-fn what_is_left_of_a_value_after_a_cut_off_colour_code_was_removed_is_masked() {
-    for value in [format!("m{}", noise(14)), format!("42x{}", noise(14))] {
-        let read = checkpost_redact::plain(&format!("expected \x1b[{value}")).into_owned();
-        assert!(!read.contains(&value));
-        assert!(!knowing(&value).text::<100>(&read).contains(&value[3..]), "{read}");
+fn a_secret_directly_after_a_cut_off_escape_sequence_is_masked_whole() {
+    let (live, mut secrets) = ([format!("m{}", noise(14)), format!("42x{}", noise(14))], Secrets::default());
+    live.iter().for_each(|value| secrets.add_value("SECRET", value));
+    secrets.add_pattern("acme-[0-9]{8}".parse().unwrap());
+    let shaped = [format!("ghp_{}", noise(36)), format!("AKIA{}", noise(16).to_uppercase()), private_key()];
+    for secret in live.iter().chain(&shaped).map(String::as_str).chain(["acme-12345678"]) {
+        for cut_off in ["\x1b[", "\x1b[1;3", "\x1b("] {
+            let text = secrets.redactor().text::<100>(&format!("\x1b[31mgot\x1b[0m {cut_off}{secret}"));
+            assert_eq!(text.replace('(', ""), format!("got {MASK}"), "{cut_off:?}{secret}");
+        }
     }
 }

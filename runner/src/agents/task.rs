@@ -261,7 +261,7 @@ impl Attempt<'_> {
         let report = json!({"diagnostics": findings.iter().map(diagnostic).collect::<Vec<_>>()}).to_string();
         let mut collector = judge.collector("");
         collector.read(
-            Report::open("the envelope", report.as_bytes(), report.len() as u64)?,
+            Report::open("the envelope", report.as_bytes(), report.len() as u64, &judge.redactor)?,
             "rdjson".parse().map_err(anyhow::Error::msg)?,
         )?;
         if status != Status::Success {

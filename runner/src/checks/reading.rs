@@ -22,7 +22,8 @@ pub(super) fn read_reports(check: &Check, ran: &mut Ran, watched: &Watched, coll
         for path in watched.paths(glob).map_err(|why| collector.fault(why)).unwrap_or_default() {
             match seen.insert(path.clone()).then(|| watched.open(&path)) {
                 Some(Ok(Written { name, file, size })) => {
-                    let read = Report::open(&name, file, size).and_then(|report| read(check, report, collector));
+                    let read = Report::open(&name, file, size, collector.redactor)
+                        .and_then(|report| read(check, report, collector));
                     has_tests |= noting_failure(&name, read, collector).unwrap_or(false);
                 }
                 Some(Err(why)) => collector.fault(why),
@@ -55,7 +56,7 @@ fn read_output(check: &Check, output: &mut [File; 2], collector: &mut Collector<
     let [stdout, stderr] = output.each_mut().map(|file| {
         file.rewind()?;
         let size = file.metadata()?.len();
-        Report::open(OUTPUT, file, size)
+        Report::open(OUTPUT, file, size, collector.redactor)
     });
     let (stdout, stderr) = (stdout?, stderr?);
     if check.pattern.is_some() {
@@ -144,13 +145,13 @@ impl ExistingReport {
         Ok(reports.into_values().collect())
     }
 
-    fn open(&self) -> Result<Report<'static>, ReadError> {
+    fn open<'a>(&self, judge: &'a Judge) -> Result<Report<'a>, ReadError> {
         if self.path == Path::new("-") {
-            return Report::open("standard input", std::io::stdin(), 0);
+            return Report::open("standard input", std::io::stdin(), 0, &judge.redactor);
         }
         let file = File::open(&self.path)?;
         let size = file.metadata()?.len();
-        Report::open(&self.name, file, size)
+        Report::open(&self.name, file, size, &judge.redactor)
     }
 }
 
@@ -166,7 +167,7 @@ pub(crate) fn judge_existing<'a>(
     // For each group of test reports: where to note a fault, and whether it had a test.
     let mut groups = BTreeMap::new();
     for existing in reports {
-        let read = existing.open().and_then(|report| {
+        let read = existing.open(judge).and_then(|report| {
             let format = from.map_or_else(|| report.recognise(), Ok)?;
             let collector = collectors.entry(format.name()).or_insert_with(&new_collector);
             let before = collector.test_count();

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use checkpost_redact::escape_length;
+use checkpost_redact::{Redactor, escape_length};
 use encoding_rs::{Decoder, UTF_8};
 
 use super::{ReadError, Result};
@@ -11,15 +11,18 @@ use crate::limits;
 const CHUNK: usize = 128 * 1024;
 /// How much of a report its format is recognised from.
 const HEAD: usize = 256 * 1024;
+/// More than an escape sequence can have, and enough after it to know a secret.
+const LOOK_AHEAD: usize = 4096;
 
 /// Always valid UTF-8, whatever the report's byte-order mark says, and without colour codes.
 pub(super) struct Input<'a> {
     source: Box<dyn Read + 'a>,
+    redactor: &'a Redactor,
     decoder: Decoder,
     raw: Vec<u8>,
     window: String,
     position: usize,
-    /// The start of an escape sequence whose end has not been read yet.
+    /// From an escape sequence so near the end of what was read that it, or a secret in it, may go on.
     held: String,
     ended: bool,
     bytes_read: u64,
@@ -29,9 +32,10 @@ pub(super) struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    pub(super) fn open(source: Box<dyn Read + 'a>) -> Result<Self> {
+    pub(super) fn open(source: Box<dyn Read + 'a>, redactor: &'a Redactor) -> Result<Self> {
         let mut input = Self {
             source,
+            redactor,
             decoder: UTF_8.new_decoder(),
             raw: Vec::new(),
             window: String::new(),
@@ -105,14 +109,14 @@ impl<'a> Input<'a> {
     fn remove_escapes(&mut self, from: usize) {
         let Some(first) = memchr::memchr(0x1b, &self.window.as_bytes()[from..]) else { return };
         let coloured = self.window.split_off(from + first);
-        let mut rest = coloured.as_str();
+        let coloured = self.redactor.with_escapes_ended(&coloured);
+        let mut rest = &*coloured;
         while let Some(at) = memchr::memchr(0x1b, rest.as_bytes()) {
             self.window.push_str(&rest[..at]);
-            match escape_length(&rest.as_bytes()[at..]) {
-                Some(length) => rest = &rest[at + length..],
-                None if self.ended => rest = &rest[at + 1..],
-                None => return self.held.push_str(&rest[at..]),
+            if !self.ended && rest.len() - at < LOOK_AHEAD {
+                return self.held.push_str(&rest[at..]);
             }
+            rest = &rest[at + escape_length(&rest.as_bytes()[at..]).unwrap_or(1)..];
         }
         self.window.push_str(rest);
     }

@@ -5,6 +5,8 @@ use std::mem;
 
 use foldhash::HashMap;
 
+use checkpost_redact::Redactor;
+
 use super::xml::{self, Content, Tag, Visitor, number};
 use super::{Reader, trace};
 use crate::Collector;
@@ -187,7 +189,7 @@ impl Junit<'_, '_> {
         let declared = Place { file, region: Region::new(line, case.column, 0) };
         let place = trace::locate(self.collector, &case.trace, file).unwrap_or(declared);
 
-        let (stated, trace) = (uncoloured(&case.message), uncoloured(&case.trace));
+        let (stated, trace) = (uncoloured(&case.message, self.collector.redactor), uncoloured(&case.trace, self.collector.redactor));
         let says_something = |message: &&str| !matches!(message.trim(), "" | "Failed" | "failed");
         let message = [&stated, &trace].into_iter().map(|it| trace::without_location(it)).find(says_something);
         let detail = match self.collector.wants_detail() {
@@ -217,9 +219,9 @@ fn is_file_name(name: &str) -> bool {
 }
 
 /// XML cannot hold an escape character, so pytest spells it out.
-fn uncoloured(text: &str) -> Cow<'_, str> {
+fn uncoloured<'a>(text: &'a str, redactor: &Redactor) -> Cow<'a, str> {
     if memchr::memchr2(b'#', 0x1b, text.as_bytes()).is_none() {
         return Cow::Borrowed(text);
     }
-    checkpost_redact::plain(&text.replace("#x1B[", "\x1b[")).into_owned().into()
+    redactor.plain(&text.replace("#x1B[", "\x1b[")).into_owned().into()
 }

@@ -9,6 +9,8 @@ mod xml;
 
 use std::io::{self, Read};
 
+use checkpost_redact::Redactor;
+
 use self::head::Head;
 use self::input::Input;
 pub use self::json::nests_too_deep;
@@ -94,11 +96,11 @@ pub struct Report<'a> {
 
 impl<'a> Report<'a> {
     /// `name` is how messages refer to it; `size` lets one that is too large be refused at once.
-    pub fn open(name: &str, source: impl Read + 'a, size: u64) -> Result<Self> {
+    pub fn open(name: &str, source: impl Read + 'a, size: u64, redactor: &'a Redactor) -> Result<Self> {
         if size > limits::REPORT_BYTES {
             return Err(ReadError::TooLarge);
         }
-        Ok(Self { name: name.to_owned(), input: Input::open(Box::new(source))? })
+        Ok(Self { name: name.to_owned(), input: Input::open(Box::new(source), redactor)? })
     }
 
     pub fn is_empty(&self) -> bool {

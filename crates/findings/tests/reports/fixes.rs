@@ -16,7 +16,7 @@ fn suggested(report: &Value) -> Option<String> {
     secrets.add_value("KEY", "live-value");
     let judge = Judge { keeps_fixes: true, ..Judge::new(Checkout::new(folder.path()), secrets.redactor()) };
     let (mut collector, text) = (judge.collector(""), report.to_string());
-    let report = Report::open("report", text.as_bytes(), 0).unwrap();
+    let report = Report::open("report", text.as_bytes(), 0, &judge.redactor).unwrap();
     let format = report.recognise().unwrap();
     collector.read(report, format).unwrap();
     let outcome = judge.conclude(vec![judge.check(

@@ -27,7 +27,7 @@ fn try_read(root: &Path, dir: &str, report: impl Read) -> Result<RunResult, Read
 fn read_as(root: &Path, dir: &str, report: impl Read, format: Option<Format>) -> Result<RunResult, ReadError> {
     let judge = Judge::new(Checkout::new(root), Redactor::without_secrets());
     let mut collector = judge.collector(dir);
-    let report = Report::open("report", report, 0)?;
+    let report = Report::open("report", report, 0, &judge.redactor)?;
     let format = format.map_or_else(|| report.recognise(), Ok)?;
     collector.read(report, format)?;
     let check = judge.check(format.name(), &CheckRules::default(), &Ending::ReportsOnly, Duration::ZERO, collector);

@@ -43,3 +43,13 @@ fn a_quoted_source_line_is_replaced_and_a_name_stays() {
     let result = try_read(folder.path(), "", report.as_bytes()).unwrap();
     assert_eq!(result.findings[0].message.as_deref(), Some("shipping_cost is hidden by `[source line]`"));
 }
+
+#[test]
+fn a_token_after_a_cut_off_colour_code_is_masked_wherever_the_reader_pauses() {
+    let line = format!("a.py:1:1: got \x1b[ghp_{}\n", "x7".repeat(18));
+    let junit = format!(r#"<testsuite><testcase name="t"><failure message="{}"/></testcase></testsuite>"#, &line[10..]);
+    let padded = (0..line.len()).step_by(8).map(|shift| format!("{}{line}", "\n".repeat(128 * 1024 - shift)));
+    for report in padded.chain([junit.replace('\x1b', "#x1B")]) {
+        assert_eq!(read(&report).findings[0].message.as_deref(), Some("got [REDACTED]"));
+    }
+}
