@@ -1,5 +1,6 @@
 """A real server with a store of its own, and ways to call it."""
 
+import hmac
 import http.client
 import json
 import os
@@ -9,6 +10,7 @@ import sqlite3
 import subprocess
 import tempfile
 import time
+import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -16,10 +18,11 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "target/bench"
-RUNNER, SERVER, DRIVER = (ROOT / f"target/release/checkpost{name}" for name in ("", "-server", "-bench-driver"))
+RUNNER, SERVER, DRIVER = (ROOT / f"target/dist/checkpost{name}" for name in ("", "-server", "-bench-driver"))
 POSTGRES_URL = os.environ.get("CHECKPOST_BENCH_POSTGRES_URL", "")
 POSTGRES = os.environ.get("CHECKPOST_BENCH_DATABASE") == "postgres"
 REPOSITORY = "acme/shop"
+WEBHOOK_SECRET = "bench"
 
 
 @contextmanager
@@ -72,7 +75,7 @@ class Deployment:
             "HOME": str(folder),
             "CHECKPOST_DATA_DIR": f"{folder}/data",
             "CHECKPOST_REPOSITORY": REPOSITORY,
-            "CHECKPOST_GITHUB_WEBHOOK_SECRET": "bench",
+            "CHECKPOST_GITHUB_WEBHOOK_SECRET": WEBHOOK_SECRET,
             "CHECKPOST_RATE_LIMIT": "100000000",
         }
         with (folder / "log").open("w") as file:
@@ -114,16 +117,53 @@ class Deployment:
     def drive(self, *arguments: str | int | Path) -> Any:
         return json.loads(self.driver(*arguments).communicate()[0])
 
+    def deliver(self, event: str, payload: object) -> None:
+        body = json.dumps(payload).encode()
+        signature = hmac.new(WEBHOOK_SECRET.encode(), body, "sha256").hexdigest()
+        headers = {
+            "X-GitHub-Event": event,
+            "X-GitHub-Delivery": os.urandom(16).hex(),
+            "X-Hub-Signature-256": f"sha256={signature}",
+        }
+        request = urllib.request.Request(f"http://{self.address}/webhooks/github", body, headers)
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).close()
+
+    def wait_until_routed(self) -> None:
+        while int(self.sql("SELECT count(*) FROM jobs WHERE lane LIKE 'inbox%'")[1][0]):
+            time.sleep(0.05)
+
+    @contextmanager
+    def idle_daemons(self, count: int) -> Iterator[None]:
+        with self.driver("idle", count) as driver:
+            try:
+                if not driver.stdout or not driver.stdout.readline():
+                    raise RuntimeError("the daemons did not start")
+                yield
+                if driver.poll() is not None:
+                    raise RuntimeError("a daemon was refused")
+            finally:
+                driver.terminate()
+
+    def share_of_a_core(self, seconds: float) -> float:
+        before = self.cpu_seconds()
+        time.sleep(seconds)
+        return (self.cpu_seconds() - before) / seconds
+
     def check_out(self, configuration: str) -> None:
         """Makes a project, and enrolls a runner that writes its baselines."""
         (self.folder / "code/checkpost.toml").write_text(configuration)
         self.run("git", "init", "--quiet", "--initial-branch=main")
+        self.run("git", "add", ".")
         self.commit()
         self.admin("runner", "invite", "bench", "--baseline", "--token-file", "../token")
         self.run(RUNNER, "enroll", "--server", f"http://{self.address}", "--token-file", "../token")
 
+    def check_out_with(self, report: Path) -> None:
+        """As `report.sarif`, which never fails the gate."""
+        self.check_out('[gate]\nfail_on = "never"\n')
+        (self.folder / "code/report.sarif").hardlink_to(report)
+
     def commit(self) -> None:
-        self.run("git", "add", ".")
         self.run("git", "-c", "user.name=Bench", "-c", "user.email=bench@example.com", "commit", "--allow-empty", "-m.")
 
     def sql(self, statement: str) -> list[list[str]]:

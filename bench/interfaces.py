@@ -26,6 +26,18 @@ COMMANDS = """
     run list, run show ID, artifact list ID, repo list, runner list, token list, audit, retention, hold list,
     erasure list, dead-letter list, agent usage, github deliveries, sign-in, sweep, inventory, doctor, audit verify
 """
+RUNNER_COMMANDS = """
+    checkpost check --report report.sarif --format text
+    checkpost check --report report.sarif --format json
+    checkpost check --report report.sarif --format sarif
+    checkpost check --report report.sarif --format markdown
+    checkpost check --baseline ../json.out --report report.sarif
+    checkpost check --report report.sarif --upload
+    checkpost redact <report.sarif
+    checkpost schema result
+    checkpost rotate-key
+    checkpost doctor --no-sandbox
+"""
 
 Work = tuple[str, Callable[[], object], int]
 
@@ -45,8 +57,7 @@ def fill(deployment: Deployment, real_runs: int, copies: int, findings: int) -> 
         ("audit_events", {"subject": older("subject")}),
     ][: 5 if copies else 0]:
         deployment.copy_rows(table, copies, changed)
-    deployment.check_out('[gate]\nfail_on = "never"\n')
-    (deployment.folder / "code/report.sarif").hardlink_to(reports.report("sarif", findings))
+    deployment.check_out_with(reports.report("sarif", findings))
     deployment.run(RUNNER, "check", "--report", "report.sarif", "--upload")
     deployment.admin("sweep")
     if POSTGRES:
@@ -85,6 +96,16 @@ def writes(client: Client, run_id: str) -> Iterator[Work]:
     yield "POST: preview a window", lambda: post("retention", {"class": "runs", "days": "30"}), 3
 
 
+def as_a_step(deployment: Deployment) -> list[str]:
+    """With annotations, outputs and a summary."""
+    (deployment.folder / "event.json").write_text("{}")
+    files = {"EVENT_PATH": "event.json", "OUTPUT": "outputs", "STEP_SUMMARY": "summary", "WORKSPACE": "code"}
+    settings = {"ACTIONS": "true", "EVENT_NAME": "push", "REPOSITORY": REPOSITORY, "JOB": "check"}
+    settings |= {name: str(deployment.folder / path) for name, path in files.items()}
+    variables = [f"GITHUB_{name}={value}" for name, value in settings.items()]
+    return ["env", *variables, str(RUNNER), "check", "--report", "report.sarif"]
+
+
 def everything(deployment: Deployment, run_id: str) -> Iterator[Work]:
     client = deployment.client("--admin")
     for path in [*PAGES.split(), *(f"/api/v1/{it}" for it in READS.split())]:
@@ -93,7 +114,10 @@ def everything(deployment: Deployment, run_id: str) -> Iterator[Work]:
     for command in map(str.split, COMMANDS.split(",")):
         arguments = [run_id if it == "ID" else it for it in command]
         yield f"`{' '.join(command)}`", partial(deployment.run, SERVER, *arguments), 5
-    yield "`checkpost doctor`", partial(deployment.run, RUNNER, "doctor", "--no-sandbox"), 5
+    for line in RUNNER_COMMANDS.strip().splitlines():
+        shell = f"{line.replace('checkpost', str(RUNNER), 1)} >../{'json' if line.endswith('json') else 'other'}.out"
+        yield f"`{line.strip()}`", partial(deployment.run, "sh", "-c", shell), 5
+    yield "`checkpost check`, as a step in GitHub Actions", partial(deployment.run, *as_a_step(deployment)), 5
     yield (
         "`backup`",
         partial(deployment.run, SERVER, "backup", "--output", "../backup.zip", "--keys", "../keys.json"),

@@ -57,8 +57,7 @@ def intake() -> None:
     with deployed() as deployment:
         start = time.perf_counter()
         rate = deployment.drive("intake", count, FOLDER / "payload.json")["per_second"]
-        while int(deployment.sql("SELECT count(*) FROM jobs WHERE lane LIKE 'inbox%'")[1][0]):
-            time.sleep(0.25)
+        deployment.wait_until_routed()
         processed = count / (time.perf_counter() - start)
         [_, [stored]] = deployment.sql("SELECT count(*) FROM deliveries WHERE outcome = 'ignored:workflow_reports'")
         if int(stored) != count:
@@ -91,8 +90,7 @@ def leases(peer: Any) -> None:
 def large_result() -> None:
     """`check --upload` reads the report as `normalize` does, and then does all the rest."""
     with deployed() as deployment:
-        deployment.check_out('[gate]\nfail_on = "never"\n')
-        (deployment.folder / "code/report.sarif").hardlink_to(reports.report("sarif", 100_000))
+        deployment.check_out_with(reports.report("sarif", 100_000))
         times: dict[str, list[float]] = {"normalize": [], "check": []}
         for _ in range(8):
             for command in (
@@ -109,9 +107,7 @@ def large_result() -> None:
                     stderr=subprocess.DEVNULL,
                 )
                 times[command[0]].append(time.perf_counter() - start)
-            deployment.run(
-                "git", "-c", "user.name=Bench", "-c", "user.email=bench@example.com", "commit", "--allow-empty", "-m."
-            )
+            deployment.commit()
         if not deployment.admin("run", "show", deployment.admin("run", "list")[0]["id"])["result"]["baseline"]:
             raise RuntimeError("it was compared with no baseline")
     floor, own = (statistics.median(it[1:]) for it in times.values())
@@ -130,20 +126,12 @@ def idle() -> None:
             time.sleep(5)
             at_rest = f"daemon {megabytes(daemon.pid, 'VmRSS'):.0f} MB, server {deployment.megabytes('VmRSS'):.0f} MB"
             daemon.terminate()
-        deployment.run("strip", "-o", "../checkpost", RUNNER)
         with tarfile.open(deployment.folder / "archive", "w:gz") as archive:
-            archive.add(deployment.folder / "checkpost", "checkpost")
+            archive.add(RUNNER, "checkpost")
         row("At rest", f"{at_rest}; the runner's archive {(deployment.folder / 'archive').stat().st_size / 1e6:.1f} MB")
-        with deployment.driver("idle", IDLE_DAEMONS) as driver:
-            if not driver.stdout or not driver.stdout.readline():
-                raise RuntimeError("the daemons did not start")
-            before, seconds = deployment.cpu_seconds(), 50
-            time.sleep(seconds)
-            share = (deployment.cpu_seconds() - before) / seconds
-            if driver.poll() is not None:
-                raise RuntimeError("a daemon was refused")
+        with deployment.idle_daemons(IDLE_DAEMONS):
+            share = deployment.share_of_a_core(50)
             row(f"{IDLE_DAEMONS:,} idle daemons", f"{deployment.megabytes('VmHWM'):.0f} MB, {share:.2f} of a core")
-            driver.terminate()
 
 
 def main() -> None:

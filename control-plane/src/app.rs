@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::objects::{self, Objects};
 use crate::private_files::create_private_folder;
 use crate::sealing::KeyStore;
-use crate::store::{self, Location, Store, Tx};
+use crate::store::{self, Commit, Location, Store, Tx};
 use crate::tenants;
 
 const DATABASE_FILE: &str = "checkpost.db";
@@ -80,6 +80,11 @@ impl App {
 
     pub(crate) async fn write(&self) -> Result<Tx> {
         self.store.write(&self.clock).await
+    }
+
+    /// For the frequent requests. See `Commit::Shared`.
+    pub(crate) async fn write_shared(&self) -> Result<Tx> {
+        self.store.begin(&self.clock, Commit::Shared).await
     }
 }
 

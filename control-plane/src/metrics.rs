@@ -4,6 +4,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QuerySelect, Select};
 
 use crate::app::App;
 use crate::error::Result;
@@ -12,6 +13,24 @@ use crate::lifecycle::{erasures, holds};
 use crate::{jobs, runs};
 
 type ByLabel = Family<[(&'static str, &'static str); 1], Counter>;
+
+/// How many wait, and since when.
+#[derive(Default, FromQueryResult)]
+pub(crate) struct Backlog {
+    pub(crate) count: i64,
+    pub(crate) since: Option<i64>,
+}
+
+impl Backlog {
+    pub(crate) async fn of<E: EntityTrait>(
+        db: &impl ConnectionTrait,
+        rows: Select<E>,
+        time: E::Column,
+    ) -> Result<Self> {
+        let totals = rows.select_only().column_as(time.count(), "count").column_as(time.min(), "since");
+        Ok(totals.into_model().one(db).await?.unwrap_or_default())
+    }
+}
 
 /// This replica's own.
 #[derive(Default)]
@@ -33,14 +52,14 @@ impl Metrics {
     pub(crate) async fn encode(&self, app: &App) -> Result<String> {
         let (db, now) = (&app.store.reader, app.clock.now_ms());
         let age = |since: Option<i64>| since.map_or(0, |since| (now - since).max(0) / 1000);
-        let ((queued, queued_since), (due, due_since)) = (runs::queued(db).await?, jobs::due(db, now).await?);
+        let (queued, due) = (runs::queued(db).await?, jobs::due(db, now).await?);
         let [overdue, held] = erasures::overdue(db, now).await?;
         let gauges = [
-            ("runs_queued", "Runs that wait for a runner", queued),
-            ("queue_age_seconds", "How long the oldest of them has waited", age(queued_since)),
+            ("runs_queued", "Runs that wait for a runner", queued.count),
+            ("queue_age_seconds", "How long the oldest of them has waited", age(queued.since)),
             ("leases", "Leases that runners hold", runs::attempts::holders(db, None).await?.len() as i64),
-            ("jobs_due", "Background jobs that wait for a worker", due),
-            ("job_age_seconds", "How long the oldest of them has waited", age(due_since)),
+            ("jobs_due", "Background jobs that wait for a worker", due.count),
+            ("job_age_seconds", "How long the oldest of them has waited", age(due.since)),
             ("dead_letters", "Background jobs that ran out of tries", jobs::count_dead(db).await?),
             ("erasures_overdue", "Erasures that were due an hour ago, and that no hold stops", overdue),
             ("erasures_held", "Erasures that were due an hour ago, and that a hold stops", held),

@@ -26,6 +26,11 @@ pub(crate) fn create_private_folder(folder: &Path) -> anyhow::Result<()> {
     builder.recursive(true).create(folder).with_context(|| format!("cannot create {}", folder.display()))
 }
 
+/// Makes it last that `path` has come or gone.
+pub(crate) fn flush_parent(path: &Path) -> std::io::Result<()> {
+    path.parent().filter(|_| cfg!(unix)).map_or(Ok(()), |parent| std::fs::File::open(parent)?.sync_all())
+}
+
 /// A private file that takes its name only once it is whole.
 pub(crate) struct PendingFile {
     pub(crate) file: tokio::fs::File,
@@ -49,9 +54,6 @@ impl PendingFile {
         tokio::io::AsyncWriteExt::flush(&mut self.file).await?;
         self.file.sync_all().await?;
         self.temporary.persist(&self.path).with_context(|| format!("cannot write {}", self.path.display()))?;
-        if cfg!(unix) {
-            std::fs::File::open(self.path.with_file_name(""))?.sync_all()?;
-        }
-        Ok(())
+        Ok(tokio::task::spawn_blocking(move || flush_parent(&self.path)).await??)
     }
 }

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use checkpost_protocol::{ErrorCode, GitRef, GitUrl, RepositoryName};
 use schemars::JsonSchema;
+use sea_orm::sea_query::LockType;
 use sea_orm::*;
 use serde::Serialize;
 
@@ -9,7 +10,7 @@ use crate::access::{self, Action, Principal, Subject};
 use crate::app::App;
 use crate::audit::{self, Event};
 use crate::error::{Error, Result, refuse};
-use crate::store::{Tx, table};
+use crate::store::{self, Tx, table};
 use crate::tenants::{self, Tenant};
 
 table!(repository = "repositories" {
@@ -173,7 +174,7 @@ pub(crate) async fn on_github(db: &impl ConnectionTrait, ids: GitHubIds) -> Resu
 }
 
 pub(crate) async fn get(db: &impl ConnectionTrait, id: &str) -> Result<Repository> {
-    Ok(Entity::find_by_id(id).one(db).await?.ok_or(DbErr::RecordNotFound(id.into()))?)
+    Ok(store::find(db, Column::Id, id).await?.ok_or(DbErr::RecordNotFound(id.into()))?)
 }
 
 pub(crate) async fn with_ids(db: &impl ConnectionTrait, ids: BTreeSet<&String>) -> Result<Vec<Repository>> {
@@ -200,11 +201,7 @@ pub(crate) async fn give_name(tx: &Tx, repository: &mut Repository, name: &Repos
 
 /// Takes turns with others who number its runs or move its baselines, and not with those who only refer to it.
 pub(crate) async fn lock(tx: &Tx, id: &str) -> Result<Repository> {
-    Ok(Entity::find_by_id(id)
-        .lock(sea_query::LockType::NoKeyUpdate)
-        .one(&**tx)
-        .await?
-        .ok_or(DbErr::RecordNotFound(id.into()))?)
+    tx.lock(LockType::NoKeyUpdate, Column::Id, id).await
 }
 
 pub(crate) async fn list(db: &impl ConnectionTrait, tenant_id: &str) -> Result<Vec<Repository>> {

@@ -2,7 +2,7 @@
 
 use checkpost_protocol::{ErrorCode, Label};
 use schemars::JsonSchema;
-use sea_orm::sea_query::Expr;
+use sea_orm::sea_query::{Expr, LockType, Query};
 use sea_orm::*;
 use serde::Serialize;
 
@@ -12,7 +12,7 @@ use crate::audit::{self, Event};
 use crate::clock::timestamp;
 use crate::error::{Result, refuse};
 use crate::github::Routing;
-use crate::store::{Tx, table};
+use crate::store::{self, Tx, table};
 
 /// The tenant that every store has.
 pub(crate) const LOCAL: &str = "local";
@@ -126,16 +126,19 @@ pub(crate) async fn on_github(db: &impl ConnectionTrait, host: &str, id: i64) ->
 
 /// Before changing it.
 pub(crate) async fn lock(tx: &Tx, id: &str) -> Result<Tenant> {
-    Ok(tenant::Entity::find_by_id(id)
-        .lock(sea_query::LockType::NoKeyUpdate)
-        .one(&**tx)
-        .await?
-        .ok_or(DbErr::RecordNotFound(id.into()))?)
+    tx.lock(LockType::NoKeyUpdate, tenant::Column::Id, id).await
 }
 
 /// Keeps it as it is until the transaction ends.
 pub(crate) async fn lock_shared(tx: &Tx, id: &str) -> Result<Tenant> {
-    Ok(tenant::Entity::find_by_id(id).lock_shared().one(&**tx).await?.ok_or(DbErr::RecordNotFound(id.into()))?)
+    tx.lock(LockType::Share, tenant::Column::Id, id).await
+}
+
+/// For a statement's condition, which then also keeps the tenant so until the transaction ends.
+pub(crate) fn stays_active(id: &str) -> Expr {
+    use tenant::Column::{ClosedMs, Id, IsSuspended};
+    let active = Id.eq(id).and(IsSuspended.eq(false)).and(ClosedMs.is_null());
+    Expr::exists(Query::select().column(Id).from(tenant::Entity).and_where(active).lock(LockType::Share).take())
 }
 
 pub(crate) async fn save(tx: &Tx, tenant: &Tenant) -> Result<()> {
@@ -160,7 +163,7 @@ pub(crate) async fn with_ids(db: &impl ConnectionTrait, ids: impl Iterator<Item 
 }
 
 pub(crate) async fn get(db: &impl ConnectionTrait, id: &str) -> Result<Tenant> {
-    tenant::Entity::find_by_id(id).one(db).await?.ok_or_else(|| refuse(ErrorCode::NotFound, "there is no such tenant"))
+    store::find(db, tenant::Column::Id, id).await?.ok_or_else(|| refuse(ErrorCode::NotFound, "there is no such tenant"))
 }
 
 pub(crate) async fn list(db: &impl ConnectionTrait) -> Result<Vec<Tenant>> {

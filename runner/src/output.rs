@@ -86,6 +86,10 @@ pub(crate) fn explained(error: &anyhow::Error) -> LocalText {
     LocalText::new(&Config::default().secrets().redactor(), &format!("{error:#}"))
 }
 
+pub(crate) fn print_json(json: &[u8]) -> io::Result<()> {
+    unless_closed(actions::InertJson(io::stdout().lock()).write_all(json))
+}
+
 /// A reader such as `head` may stop early. That changes no verdict.
 pub(crate) fn unless_closed(written: io::Result<()>) -> io::Result<()> {
     written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })

@@ -73,7 +73,7 @@ fn writes_that_a_stalled_database_cannot_take_are_refused_with_a_time_to_come_ba
     }
     let first = answered.recv().unwrap();
     assert_eq!((first.status().as_u16(), first.headers()["retry-after"].as_bytes()), (503, &b"1"[..]));
-    world.runtime.block_on(lock.rollback()).unwrap();
+    world.runtime.block_on(lock.execute("ROLLBACK")).unwrap();
     let statuses: Vec<_> = answered.iter().take(599).map(|it| it.status().as_u16()).collect();
     assert!(statuses.iter().all(|status| matches!(status, 201 | 503)));
     assert_eq!(world.count("runs"), statuses.iter().filter(|status| **status == 201).count());

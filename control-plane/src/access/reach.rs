@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use sea_orm::DatabaseConnection;
 use sea_orm::sea_query::{Expr, ExprTrait};
 
 use super::{Action, Principal, Subject};
@@ -11,6 +10,7 @@ use crate::error::Result;
 use crate::paging::Page;
 use crate::repositories::{self, Repository};
 use crate::runs::Vault;
+use crate::store::Db;
 use crate::tenants::Tenant;
 
 pub(crate) struct Reach<'a> {
@@ -37,7 +37,7 @@ impl<'a> Reach<'a> {
         Self { app, who, tenant, only }
     }
 
-    pub(crate) fn db(&self) -> &'a DatabaseConnection {
+    pub(crate) fn db(&self) -> &'a Db {
         &self.app.store.reader
     }
 

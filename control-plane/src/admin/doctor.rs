@@ -11,6 +11,7 @@ use crate::app::{App, StoreOptions};
 use crate::clock::Clock;
 use crate::github::GitHub;
 use crate::lifecycle::{erasures, holds};
+use crate::metrics::Backlog;
 use crate::objects::Locator;
 use crate::server::{self, ServeOptions};
 use crate::store::{DATA_MIGRATIONS, Store};
@@ -129,7 +130,7 @@ async fn jobs(app: &App) -> anyhow::Result<String> {
     let (db, now) = (&app.store.reader, app.clock.now_ms());
     match (jobs::count_dead(db).await?, jobs::due(db, now).await?) {
         (dead @ 1.., _) => bail!("{dead} ran out of tries: see `dead-letter list`, mend the cause, and replay them"),
-        (_, (count, Some(since))) if now - since > 10 * crate::clock::MINUTE_MS => {
+        (_, Backlog { count, since: Some(since) }) if now - since > 10 * crate::clock::MINUTE_MS => {
             bail!("{count} are waiting, some for over ten minutes: start `serve`, or read its log")
         }
         _ => Ok("none is stuck".into()),

@@ -47,7 +47,7 @@ pub(crate) async fn judge(
             format!("this task may use {most_keys} keys of memory, and only a fix has commits"),
         ));
     }
-    let vault = Vault::for_run(app, &run).await?;
+    let vault = Vault::for_run(app, tx, &run).await?;
     let verdict = match task.verdict {
         Some(earlier) if earlier != Verdict::Accepted => earlier,
         _ if touches_revoked(&**tx, &vault, &report).await? => Verdict::RevokedMemory,

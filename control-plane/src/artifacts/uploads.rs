@@ -128,7 +128,7 @@ pub(crate) async fn receive(
     let run = lock_run(&tx, &found).await?;
     let upload = unused.filter(upload::Column::ExpiresMs.gt(tx.now)).one(&*tx).await?.ok_or_else(invalid)?;
     let (vault, locator) =
-        (Vault::for_run(app, &run).await?, Locator::of(&[&run.tenant_id, &run.repository_id, &upload.id])?);
+        (Vault::for_run(app, &tx, &run).await?, Locator::of(&[&run.tenant_id, &run.repository_id, &upload.id])?);
     tx.save(upload::Model { is_used: true, ..upload.clone() }.into_active_model()).await?;
     // No tenant owns this job, so that it also removes what arrives during an erasure.
     let discard = Work::DiscardUnlessKept { locator: locator.to_string() };

@@ -15,7 +15,7 @@ use crate::clock::Clock;
 use crate::error::Result;
 use crate::lifecycle::holds::Unheld;
 use crate::sealing::KeyStore;
-use crate::store::{settings, table};
+use crate::store::{self, settings, table};
 use crate::tenants;
 
 const EVENTS_PER_CHECKPOINT: u64 = 200;
@@ -99,7 +99,7 @@ async fn noted_head(app: &App, tenant_id: &str) -> Result<Option<Checkpoint>> {
 
 pub(crate) async fn chain_all(app: &App) -> Result<()> {
     let waiting = Entity::find().select_only().column(Column::TenantId).distinct().filter(Column::Checkpoint.is_null());
-    for tenant_id in waiting.into_tuple::<String>().all(&app.store.reader).await? {
+    for tenant_id in store::column::<String, Vec<_>>(app.store.reader.query_all(waiting.as_query()).await?)? {
         // One tenant's broken log must not stop the others'.
         if let Err(error) = chain(app, &tenant_id).await {
             tracing::error!(tenant = tenant_id, error = error.for_log(), "an audit log cannot be chained");

@@ -9,7 +9,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use sea_orm::{ConnectionTrait, EntityTrait, QuerySelect, Statement};
+use sea_orm::{ConnectionTrait, DbErr, EntityTrait, QuerySelect, QueryTrait, Statement};
 use serde::{Deserialize, Serialize};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
@@ -23,7 +23,7 @@ use crate::lifecycle::{CLASSES, holds};
 use crate::objects::Locator;
 use crate::private_files::PendingFile;
 use crate::sealing::{self, KeyStore, Materials, OwnKey};
-use crate::store::DATA_MIGRATIONS;
+use crate::store::{self, DATA_MIGRATIONS};
 use crate::{artifacts, tenants};
 
 const FORMAT: u32 = 1;
@@ -57,8 +57,7 @@ pub(crate) struct Written {
 }
 
 async fn strings(db: &impl ConnectionTrait, sql: &str) -> anyhow::Result<BTreeSet<String>> {
-    let rows = db.query_all_raw(Statement::from_string(db.get_database_backend(), sql)).await?;
-    Ok(rows.iter().map(|row| row.try_get_by_index(0)).collect::<Result<_, _>>()?)
+    Ok(store::column(db.query_all_raw(Statement::from_string(db.get_database_backend(), sql)).await?)?)
 }
 
 /// How many of the keys that the database needs are neither in the key store nor have a tombstone there.
@@ -115,7 +114,8 @@ pub(crate) async fn create(app: &App, folder: &Path, output: &Path, keys_output:
 
 /// Also returns how many artifacts have lost their object.
 async fn write(app: &App, mut zip: ZipWriter<std::io::BufWriter<std::fs::File>>) -> anyhow::Result<(Written, usize)> {
-    let (snapshot, created_ms, mut written) = (app.store.snapshot().await?, app.clock.now_ms(), Written::default());
+    let (snapshot, created_ms, mut written) =
+        (app.store.reader.snapshot().await?, app.clock.now_ms(), Written::default());
     let names = CLASSES.iter().flat_map(|class| class.tables).map(|table| table.name);
     let tables: Vec<_> =
         names.filter(|name| !matches!(*name, "sealing_keys" | "tenant_locks")).map(String::from).collect();
@@ -128,7 +128,10 @@ async fn write(app: &App, mut zip: ZipWriter<std::io::BufWriter<std::fs::File>>)
     }
     let sizes =
         artifacts::Entity::find().select_only().columns([artifacts::Column::Locator, artifacts::Column::StoredBytes]);
-    let artifacts: BTreeMap<String, i64> = sizes.into_tuple().all(&snapshot).await?.into_iter().collect();
+    let sizes = snapshot.query_all(sizes.as_query()).await?.into_iter();
+    let artifacts: BTreeMap<String, i64> = sizes
+        .map(|row| Ok((row.try_get_by("locator")?, row.try_get_by("stored_bytes")?)))
+        .collect::<Result<_, DbErr>>()?;
     // A hold can bring back an artifact whose deletion is queued.
     let others = "SELECT locator FROM deletions WHERE outcome IS NULL UNION SELECT tenant_id || '/exports/' || key_id FROM exports WHERE size IS NOT NULL";
     let (others, store_id) = (strings(&snapshot, others).await?, sealing::store_id(&snapshot).await?);

@@ -5,13 +5,12 @@ use std::io::{BufRead, Write};
 use anyhow::{Context, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use futures_util::TryStreamExt;
 use sea_orm::sea_query::{Alias, Expr, Query};
-use sea_orm::{ConnectionTrait, DatabaseTransaction, QueryResult};
+use sea_orm::{ConnectionTrait, QueryResult};
 use serde_json::{Value, json};
 
-use crate::store::Tx;
 use crate::store::engine::{self, ColumnType};
+use crate::store::{Db, Tx};
 
 /// Far below either database's limit on a statement's parameters.
 const ROWS_AT_ONCE: usize = 200;
@@ -21,13 +20,13 @@ pub(super) fn file_name(table: &str) -> String {
     format!("tables/{table}.jsonl")
 }
 
-fn cell(row: &QueryResult, index: usize, column_type: ColumnType) -> anyhow::Result<Value> {
+fn cell(row: &QueryResult, name: &str, column_type: ColumnType) -> anyhow::Result<Value> {
     Ok(match column_type {
-        ColumnType::Text => row.try_get_by_index::<Option<String>>(index)?.into(),
-        ColumnType::Integer => row.try_get_by_index::<Option<i32>>(index)?.into(),
-        ColumnType::BigInteger => row.try_get_by_index::<Option<i64>>(index)?.into(),
-        ColumnType::Boolean => row.try_get_by_index::<Option<bool>>(index)?.into(),
-        ColumnType::Bytes => row.try_get_by_index::<Option<Vec<u8>>>(index)?.map(|bytes| STANDARD.encode(bytes)).into(),
+        ColumnType::Text => row.try_get_by::<Option<String>, _>(name)?.into(),
+        ColumnType::Integer => row.try_get_by::<Option<i32>, _>(name)?.into(),
+        ColumnType::BigInteger => row.try_get_by::<Option<i64>, _>(name)?.into(),
+        ColumnType::Boolean => row.try_get_by::<Option<bool>, _>(name)?.into(),
+        ColumnType::Bytes => row.try_get_by::<Option<Vec<u8>>, _>(name)?.map(|bytes| STANDARD.encode(bytes)).into(),
     })
 }
 
@@ -44,18 +43,19 @@ fn parameter(cell: Value, column_type: ColumnType) -> anyhow::Result<Expr> {
 }
 
 /// Returns how many rows it has.
-pub(super) async fn dump(db: &DatabaseTransaction, table: &str, output: &mut impl Write) -> anyhow::Result<u64> {
-    let (names, types): (Vec<_>, Vec<_>) = engine::columns(db, table).await?.into_iter().unzip();
-    let mut output = std::io::BufWriter::with_capacity(1 << 16, output);
+pub(super) async fn dump(db: &Db, table: &str, output: &mut impl Write) -> anyhow::Result<u64> {
+    let columns = engine::columns(db, table).await?;
+    let names = Vec::from_iter(columns.iter().map(|(name, _)| name));
+    let (mut output, mut count) = (std::io::BufWriter::with_capacity(1 << 16, output), 0);
     writeln!(output, "{}", json!(names))?;
     let query = Query::select().columns(names.into_iter().map(Alias::new)).from(Alias::new(table)).to_owned();
-    let (mut rows, mut count) = (sea_orm::StreamTrait::stream(db, &query).await?, 0);
-    while let Some(row) = rows.try_next().await? {
-        let cells = types.iter().enumerate().map(|(index, column_type)| cell(&row, index, *column_type));
+    let write = |row: QueryResult| {
+        let cells = columns.iter().map(|(name, column_type)| cell(&row, name, *column_type));
         serde_json::to_writer(&mut output, &cells.collect::<anyhow::Result<Vec<_>>>()?)?;
-        output.write_all(b"\n")?;
         count += 1;
-    }
+        Ok(output.write_all(b"\n")?)
+    };
+    db.for_each(&query, write).await?;
     Ok(output.flush().map(|()| count)?)
 }
 

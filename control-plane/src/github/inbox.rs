@@ -63,7 +63,7 @@ pub(super) struct Concerns {
 
 pub(crate) async fn process(service: &Service, id: &str) -> Result<()> {
     let app = &service.app;
-    let tx = app.write().await?;
+    let tx = app.write_shared().await?;
     let delivery = Entity::find_by_id(id).lock_exclusive().one(&*tx).await?;
     let Some(mut delivery) = delivery.filter(|it| it.sealed_action.is_some()) else { return Ok(()) };
     let (key_id, sealed) = delivery.key_id.clone().zip(delivery.sealed_action.clone()).unwrap_or_default();

@@ -5,7 +5,7 @@ use sea_orm::*;
 
 use crate::error::Result;
 use crate::jobs::{self, Owner, Work};
-use crate::store::{Tx, table};
+use crate::store::{self, Tx, table};
 
 table!(installation = "installations" {
     #[sea_orm(primary_key, auto_increment = false)]
@@ -18,7 +18,7 @@ pub(crate) use installation::Model as Installation;
 use installation::{Column, Entity};
 
 pub(super) async fn find(db: &impl ConnectionTrait, id: i64) -> Result<Option<Installation>> {
-    Ok(Entity::find_by_id(id).one(db).await?)
+    store::find(db, Column::Id, id).await
 }
 
 pub(crate) async fn live(db: &impl ConnectionTrait, tenant_id: &str) -> Result<Option<Installation>> {

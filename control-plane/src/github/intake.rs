@@ -20,7 +20,7 @@ use crate::lifecycle::policies::{self, Class};
 use crate::repositories::{self, GitHubIds};
 use crate::sealing::{OwnKey, SealingKey};
 use crate::service::Service;
-use crate::store::Tx;
+use crate::store::{self, Tx};
 
 const MOST_WAITING: usize = 1024;
 
@@ -65,7 +65,7 @@ pub(crate) async fn store(service: &Arc<Service>, id: &Label, event: &Label, bod
 }
 
 async fn commit_next(service: Arc<Service>) {
-    let tx = service.app.write().await;
+    let tx = service.app.write_shared().await;
     let batch = service.intake.waiting().take().unwrap_or_default();
     if let Err(error) = async { commit(&service.app, tx?, batch).await }.await {
         tracing::error!(error = error.for_log(), "deliveries could not be stored");
@@ -122,9 +122,7 @@ async fn commit(app: &App, tx: Tx, batch: Vec<(Arrival, Waiter)>) -> Result<()> 
     let mut insert = Entity::insert_many(rows.into_iter().map(Delivery::into_active_model))
         .on_conflict(OnConflict::new().do_nothing().to_owned())
         .into_query();
-    let inserted = tx.query_all(insert.returning_col(Column::Id)).await?;
-    let mut new =
-        inserted.iter().map(|row| row.try_get_by_index(0)).collect::<std::result::Result<HashSet<String>, _>>()?;
+    let mut new: HashSet<String> = store::column(tx.query_all(insert.returning_col(Column::Id)).await?)?;
     let (mut work, mut answers) = (Vec::new(), Vec::new());
     for (id, account_id, waiter) in waiters {
         let is_new = new.remove(&id);

@@ -10,7 +10,6 @@ use axum::http::{HeaderMap, Method};
 use axum::response::Response;
 use checkpost_protocol::{ErrorCode, Label, REQUEST_BYTES, RepositoryName};
 use futures_util::future::BoxFuture;
-use sea_orm::DatabaseConnection;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -23,6 +22,7 @@ use crate::paging::Paging;
 use crate::repositories::{self, Repository};
 use crate::runs::{self, Authorized};
 use crate::service::Service;
+use crate::store::Db;
 use crate::tenants::{self, Tenant};
 
 pub(super) const DEFAULT_LIMIT: u32 = 50;
@@ -116,7 +116,7 @@ impl Call {
         &self.service.app
     }
 
-    pub(super) fn db(&self) -> &DatabaseConnection {
+    pub(super) fn db(&self) -> &Db {
         &self.service.app.store.reader
     }
 

@@ -8,6 +8,7 @@ use checkpost_protocol::ErrorCode;
 use super::{Routes, Shared, visitors};
 use crate::access::{Action, Subject};
 use crate::error::{Result, refuse};
+use crate::sealing;
 
 pub(super) fn add(all: &mut Routes) {
     all.get("/healthz", "ok\n").get("/readyz", ready).get("/metrics", metrics).get("/public-key.pem", public_key);
@@ -15,7 +16,8 @@ pub(super) fn add(all: &mut Routes) {
 
 async fn ready(State(service): Shared) -> Result<&'static str> {
     let app = &service.app;
-    let is_ready = tokio::try_join!(app.store.reader.ping(), app.keys.store().reader.ping()).is_ok();
+    let is_ready =
+        tokio::try_join!(sealing::store_id(&app.store.reader), sealing::store_id(&app.keys.store().reader)).is_ok();
     is_ready.then_some("ready\n").ok_or_else(|| refuse(ErrorCode::Unavailable, "a database does not answer"))
 }
 

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::Json;
@@ -20,6 +20,9 @@ use crate::runs::leases::Outcome;
 use crate::runs::results::Expected;
 use crate::runs::{attempts, leases};
 use crate::store::Tx;
+
+/// Up to this size, sealing a result takes less than handing it to other threads, and it waits behind no large one.
+const SMALL_RESULT_BYTES: usize = 32 * 1024;
 
 pub(super) fn add(all: &mut Routes) {
     all.post(routes::ENROLL, enroll)
@@ -64,11 +67,21 @@ async fn ping(State(service): Shared, signed: Signed) -> Acknowledgement {
     acknowledge(signed.begin(&service.app).await?).await
 }
 
+/// Waits end together, a few times a second. Idle daemons then ask again together, and share commits.
+fn end_of_wait(seconds: u64) -> Instant {
+    const BEAT_MS: u128 = 500;
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+    let asked = START.elapsed() + Duration::from_secs(seconds.min(LONGEST_WAIT_SECONDS));
+    let beat_ms = if seconds == 0 { 1 } else { BEAT_MS };
+    *START + Duration::from_millis(asked.as_millis().next_multiple_of(beat_ms) as u64)
+}
+
 async fn claim(State(service): Shared, signed: Signed, body: Body) -> Result<Json<Claimed>> {
     let Service { app, public_url, lease, wakeups, stopping, .. } = &*service;
     signed.runner.require_enrolled()?;
     let request: Claim = signed_json(&signed.headers, body).await?;
-    let deadline = Instant::now() + Duration::from_secs(request.wait_seconds.min(LONGEST_WAIT_SECONDS));
+    let deadline = end_of_wait(request.wait_seconds);
     let line = wakeups.join(&signed.runner, &request);
     let attempt = async |tx: Tx| {
         let granted = leases::claim(app, &tx, &signed.runner, &request, *lease).await?;
@@ -161,17 +174,24 @@ async fn result(State(service): Shared, signed: Signed, Id(lease): Id, body: Bod
     let expected = Expected::under(&service.app, &signed.runner, &lease).await?;
     let bytes = signed_bytes(&signed.headers, body, limits::RESULT_BYTES).await?;
     let (headers, evidence) = (signed.headers.clone(), signed.evidence.clone());
-    let slot = Arc::clone(&service.result_slots).acquire_owned().await;
-    let sealing = tokio::task::spawn_blocking(move || {
-        let _slot = slot;
-        let json = body::decompressed(&headers, bytes, limits::RESULT_BYTES)?;
-        let (result, (depth, digest)) =
-            rayon::join(|| body::parse(&json), || (body::check_depth(&json), expected.digest(&json)));
-        expected.seal(depth.and(result)?, digest, evidence)
-    });
-    let mut sealed = sealing.await??;
-    sealed.add_fixed(&service.app).await?;
+    let small =
+        (bytes.len() <= SMALL_RESULT_BYTES).then(|| body::decompressed(&headers, bytes.clone(), SMALL_RESULT_BYTES));
+    let sealed = if let Some(Ok(json)) = small {
+        let digest = expected.digest(&json);
+        expected.seal(body::json(&json)?, digest, evidence)?
+    } else {
+        let slot = Arc::clone(&service.result_slots).acquire_owned().await;
+        let sealing = tokio::task::spawn_blocking(move || {
+            let _slot = slot;
+            let json = body::decompressed(&headers, bytes, limits::RESULT_BYTES)?;
+            let (result, (depth, digest)) =
+                rayon::join(|| body::parse(&json), || (body::check_depth(&json), expected.digest(&json)));
+            expected.seal(depth.and(result)?, digest, evidence)
+        });
+        sealing.await??
+    };
+    let complete = sealed.complete(&service.app).await?;
     let tx = signed.begin(&service.app).await?;
-    sealed.store(&tx).await?;
+    complete.store(&tx).await?;
     acknowledge(tx).await
 }

@@ -75,7 +75,7 @@ impl Signed {
 
     /// For a claim that has been waiting, and whose nonce is already recorded.
     pub(super) async fn begin_again(&self, app: &App) -> Result<Tx> {
-        let tx = app.write().await?;
+        let tx = app.write_shared().await?;
         runners::confirm(&tx, &self.runner).await?;
         Ok(tx)
     }

@@ -14,6 +14,7 @@ pub(crate) use self::work::Work;
 use crate::access::Principal;
 use crate::audit::{self, Event};
 use crate::error::{Result, refuse};
+use crate::metrics::Backlog;
 use crate::paging::{Page, Paging};
 use crate::repositories::Repository;
 use crate::runs::Run;
@@ -166,11 +167,9 @@ pub(crate) async fn count_dead(db: &impl ConnectionTrait) -> Result<i64> {
     Ok(Entity::find().filter(Column::DueMs.is_null()).count(db).await? as i64)
 }
 
-/// How many are waiting for a worker, and since when.
-pub(crate) async fn due(db: &impl ConnectionTrait, now: i64) -> Result<(i64, Option<i64>)> {
-    let due = Entity::find().select_only().filter(Column::DueMs.lte(now));
-    let due = due.column_as(Column::Id.count(), "count").column_as(Column::DueMs.min(), "since");
-    Ok(due.into_tuple().one(db).await?.unwrap_or_default())
+/// Those that wait for a worker.
+pub(crate) async fn due(db: &impl ConnectionTrait, now: i64) -> Result<Backlog> {
+    Backlog::of(db, Entity::find().filter(Column::DueMs.lte(now)), Column::DueMs).await
 }
 
 /// Replaying one that is already queued again changes nothing.

@@ -18,7 +18,7 @@ use crate::clock::{MINUTE_MS, milliseconds};
 use crate::error::{Error, Result};
 use crate::github::{inbox, installations};
 use crate::service::Service;
-use crate::store::Tx;
+use crate::store::{self, Tx};
 
 const LEASE: Duration = Duration::from_secs(60);
 /// For jobs that other processes queued, and those whose time has come.
@@ -91,12 +91,12 @@ async fn due_lanes(app: &App) -> Result<Vec<String>> {
     let rows = db
         .query_all_raw(Statement::from_sql_and_values(db.get_database_backend(), SQL, [app.clock.now_ms().into()]))
         .await?;
-    Ok(rows.iter().map(|row| row.try_get_by_index(0)).collect::<std::result::Result<_, _>>()?)
+    Ok(store::column(rows)?)
 }
 
 /// One transaction settles a job and leases the next.
 async fn take_turn(service: &Arc<Service>, lane: &str) -> Result<()> {
-    let mut tx = service.app.write().await?;
+    let mut tx = service.app.write_shared().await?;
     for done in 0..JOBS_IN_A_TURN {
         let Some(job) = lease_next(&tx, lane).await? else {
             tx.commit().await?;
@@ -108,7 +108,7 @@ async fn take_turn(service: &Arc<Service>, lane: &str) -> Result<()> {
         };
         tx.commit().await?;
         let outcome = run(service, &job).await;
-        tx = service.app.write().await?;
+        tx = service.app.write_shared().await?;
         settle(service, &tx, &job, outcome).await?;
     }
     tx.commit().await

@@ -248,7 +248,7 @@ impl Pack<'_> {
                 for mut row in
                     page.into_iter().filter_map(|row| if let Value::Object(row) = row { Some(row) } else { None })
                 {
-                    row.retain(|column, _| !column.starts_with("sealed") && column != "digest");
+                    row.remove("digest");
                     row.insert("table".into(), table.name.into());
                     self.line(row).await?;
                 }

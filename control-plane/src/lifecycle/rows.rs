@@ -1,20 +1,21 @@
 //! Queries that work on any table of the registry.
 
-use sea_orm::sea_query::{Asterisk, Expr, ExprTrait, Order, Query, SelectStatement};
+use sea_orm::sea_query::{Expr, ExprTrait, Order, Query, SelectStatement};
 use sea_orm::{ConnectionTrait, FromQueryResult, JsonValue};
 
 use super::holds::Unheld;
 use super::registry::Owner;
 use super::{CLASSES, Scope, Table};
 use crate::error::Result;
-use crate::store::{Tx, row_address};
+use crate::store::engine::{self, ColumnType};
+use crate::store::{self, Tx, row_address};
 
 pub(super) fn select(table: &'static str, column: &'static str, which: Expr) -> SelectStatement {
     Query::select().column(column).from(table).and_where(which).to_owned()
 }
 
 pub(super) async fn strings(db: &impl ConnectionTrait, query: &SelectStatement) -> Result<Vec<String>> {
-    Ok(db.query_all(query).await?.iter().map(|row| row.try_get_by_index(0)).collect::<std::result::Result<_, _>>()?)
+    Ok(store::column(db.query_all(query).await?)?)
 }
 
 /// One number, such as `min(at_ms)`, over some rows.
@@ -26,7 +27,7 @@ pub(super) async fn aggregate(
 ) -> Result<Option<i64>> {
     let query =
         Query::select().expr(Expr::cust(format!("CAST({sql} AS BIGINT)"))).from(table).and_where(which).to_owned();
-    Ok(db.query_one(&query).await?.map(|row| row.try_get_by_index(0)).transpose()?.flatten())
+    Ok(store::column::<_, Vec<Option<i64>>>(db.query_all(&query).await?)?.pop().flatten())
 }
 
 pub(super) async fn count(db: &impl ConnectionTrait, table: &'static str, which: Expr) -> Result<i64> {
@@ -89,14 +90,16 @@ impl Table {
         }
     }
 
-    /// The rows after `last`, which was the last of the page before.
+    /// The rows after `last`, which was the last of the page before, without what is sealed.
     pub(super) async fn page(
         &self,
         db: &impl ConnectionTrait,
         which: Expr,
         last: Option<&JsonValue>,
     ) -> Result<Vec<JsonValue>> {
-        let mut query = Query::select().column(Asterisk).from(self.name).and_where(which).to_owned();
+        let plain = engine::columns(db, self.name).await?.into_iter().filter(|(_, it)| *it != ColumnType::Bytes);
+        let mut query =
+            Query::select().columns(plain.map(|(name, _)| name)).from(self.name).and_where(which).to_owned();
         match (self.key, last) {
             (None, Some(_)) => return Ok(Vec::new()),
             (None, None) => {}

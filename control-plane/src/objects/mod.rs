@@ -18,7 +18,7 @@ use object_store::{ObjectStore, ObjectStoreExt};
 pub(crate) use self::binding::{bind, unbind};
 pub(crate) use self::blob::{Blob, BlobWriter};
 use crate::crash;
-use crate::private_files::create_private_folder;
+use crate::private_files::{create_private_folder, flush_parent};
 
 /// `TENANT`, `TENANT/REPOSITORY` or `TENANT/REPOSITORY/OBJECT`, in letters and digits, so that it cannot leave the root.
 #[derive(Clone)]
@@ -150,5 +150,5 @@ impl Objects {
 fn remove_durably(folder: &Path) -> std::io::Result<()> {
     fs::remove_dir_all(folder)
         .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
-    folder.parent().filter(|_| cfg!(unix)).map_or(Ok(()), |parent| fs::File::open(parent)?.sync_all())
+    flush_parent(folder)
 }

@@ -12,7 +12,7 @@ use crate::access::{self, Action, Principal, Subject, credentials};
 use crate::audit::{self, Event};
 use crate::error::{Error, Result, refuse};
 use crate::repositories::Repository;
-use crate::store::{Tx, table};
+use crate::store::{self, Tx, table};
 use crate::{runs, tenants};
 
 table!(runner = "runners" {
@@ -95,24 +95,25 @@ pub(crate) async fn by_key(db: &impl ConnectionTrait, key_id: &str) -> Result<Ru
 }
 
 pub(crate) async fn find_by_key(db: &impl ConnectionTrait, key_id: &str) -> Result<Option<Runner>> {
-    let Some(row) = Entity::find().filter(Column::KeyId.eq(key_id)).one(db).await? else { return Ok(None) };
+    let Some(row) = store::find(db, Column::KeyId, key_id).await? else { return Ok(None) };
     Runner::load(db, row).await.map(Some)
 }
 
 pub(crate) async fn get(db: &impl ConnectionTrait, id: &str) -> Result<Option<runner::Model>> {
-    Ok(Entity::find_by_id(id).one(db).await?)
+    store::find(db, Column::Id, id).await
 }
 
 /// Confirms that the runner still has its key and an active tenant, and holds them so until the transaction ends.
 pub(crate) async fn confirm(tx: &Tx, runner: &Runner) -> Result<()> {
-    tenants::lock_shared(tx, &runner.row.tenant_id).await?.require_active()?;
     let unchanged =
         Column::Id.eq(&runner.row.id).and(Column::KeyId.eq(runner.row.key_id.clone())).and(Column::RevokedMs.is_null());
-    let seen =
-        Entity::update_many().col_expr(Column::LastSeenMs, Expr::value(tx.now)).filter(unchanged).exec(&**tx).await?;
-    if seen.rows_affected == 1 {
+    let seeing = Entity::update_many().col_expr(Column::LastSeenMs, Expr::value(tx.now));
+    if seeing.filter(tenants::stays_active(&runner.row.tenant_id)).filter(unchanged).exec(&**tx).await?.rows_affected
+        == 1
+    {
         return Ok(());
     }
+    tenants::get(&**tx, &runner.row.tenant_id).await?.require_active()?;
     let is_revoked = get(&**tx, &runner.row.id).await?.is_some_and(|row| row.revoked_ms.is_some());
     Err(if is_revoked { revoked() } else { unknown_key() })
 }

@@ -19,13 +19,13 @@ use crate::clock::milliseconds;
 use crate::error::{Result, refuse};
 use crate::jobs::{self, Progress, Work};
 use crate::runners::Runner;
-use crate::store::Tx;
+use crate::store::{self, Tx};
 
 const MOST_ATTEMPTS: i32 = 3;
 
 /// Another runner's lease is refused just as one that does not exist.
 pub(super) async fn held_by(db: &impl ConnectionTrait, runner: &Runner, lease_id: &str) -> Result<Attempt> {
-    let attempt = Entity::find_by_id(lease_id).filter(Column::RunnerId.eq(&runner.row.id)).one(db).await?;
+    let attempt = store::find(db, Column::Id, lease_id).await?.filter(|attempt| attempt.runner_id == runner.row.id);
     attempt.ok_or_else(|| refuse(ErrorCode::NotFound, "this runner has no such lease"))
 }
 
@@ -33,8 +33,7 @@ pub(super) async fn held_by(db: &impl ConnectionTrait, runner: &Runner, lease_id
 pub(crate) async fn lock_live(tx: &Tx, runner: Option<&Runner>, lease_id: &str) -> Result<Run> {
     let attempt = match runner {
         Some(runner) => held_by(&**tx, runner, lease_id).await?,
-        None => Entity::find_by_id(lease_id)
-            .one(&**tx)
+        None => store::find(&**tx, Column::Id, lease_id)
             .await?
             .ok_or_else(|| refuse(ErrorCode::LeaseExpired, "the run is gone"))?,
     };
@@ -45,7 +44,7 @@ pub(crate) async fn lock_live(tx: &Tx, runner: Option<&Runner>, lease_id: &str) 
 /// Locks the attempt's run, and reads the attempt again under that lock.
 pub(super) async fn lock(tx: &Tx, attempt: &Attempt) -> Result<(Run, Attempt)> {
     let run = super::lock(tx, &attempt.run_id).await?;
-    Ok((run, Entity::find_by_id(&attempt.id).one(&**tx).await?.ok_or(DbErr::RecordNotFound(attempt.id.clone()))?))
+    Ok((run, store::find(&**tx, Column::Id, &attempt.id).await?.ok_or(DbErr::RecordNotFound(attempt.id.clone()))?))
 }
 
 impl Attempt {
@@ -74,13 +73,8 @@ pub(crate) async fn heartbeat(
     if stage > attempt.stage {
         super::record_transition(tx, &run, stage, None).await?;
     }
-    let change = attempt::ActiveModel {
-        stage: Set(stage),
-        lease_until_ms: Set(tx.now + milliseconds(lease)),
-        ..Default::default()
-    };
-    Entity::update_many().set(change).filter(Column::Id.eq(lease_id)).exec(&**tx).await?;
-    Ok(())
+    let (stage, lease_until_ms) = (Set(stage), Set(tx.now + milliseconds(lease)));
+    tx.change(attempt::ActiveModel { id: Unchanged(attempt.id), stage, lease_until_ms, ..Default::default() }).await
 }
 
 pub(crate) async fn relinquish(app: &App, tx: &Tx, runner: &Runner, lease_id: &str, reason: &Message) -> Result<()> {
@@ -89,7 +83,8 @@ pub(crate) async fn relinquish(app: &App, tx: &Tx, runner: &Runner, lease_id: &s
         return Ok(());
     }
     attempt.require_live(tx.now)?;
-    tx.insert(Vault::for_run(app, &run).await?.seal(&run.id, Part::Reason { attempt: attempt.number }, reason)).await?;
+    tx.insert(Vault::for_run(app, tx, &run).await?.seal(&run.id, Part::Reason { attempt: attempt.number }, reason))
+        .await?;
     abandon(tx, &runner.principal(), &mut run, &attempt, Ending::Relinquished).await
 }
 
@@ -105,7 +100,7 @@ pub(crate) async fn note_failed_cleanup(tx: &Tx, runner: &Runner, lease_id: Opti
 /// The job that every lease starts with. Heartbeats leave it alone, so it looks again at each deadline.
 pub(crate) async fn expire(app: &App, attempt_id: &str) -> Result<Progress> {
     let tx = app.write().await?;
-    let Some(attempt) = Entity::find_by_id(attempt_id).one(&*tx).await? else { return Ok(Progress::Done) };
+    let Some(attempt) = store::find(&*tx, Column::Id, attempt_id).await? else { return Ok(Progress::Done) };
     let (mut run, attempt) = lock(&tx, &attempt).await?;
     if attempt.ending.is_none() {
         if attempt.lease_until_ms > tx.now {
@@ -139,7 +134,8 @@ pub(crate) async fn take_back_from(tx: &Tx, who: &Principal, runner_id: &str) ->
 /// The runner of each lease that is live, in one tenant or in all.
 pub(crate) async fn holders(db: &impl ConnectionTrait, tenant_id: Option<&str>) -> Result<Vec<String>> {
     let live = Entity::find().select_only().column(Column::RunnerId).filter(Column::Ending.is_null());
-    Ok(live.apply_if(tenant_id, |all, id| all.filter(Column::TenantId.eq(id))).into_tuple().all(db).await?)
+    let live = live.apply_if(tenant_id, |all, id| all.filter(Column::TenantId.eq(id)));
+    Ok(store::column(db.query_all(live.as_query()).await?)?)
 }
 
 /// Requeues the run, or ends it as an error if no other attempt is possible.
@@ -161,7 +157,7 @@ pub(super) async fn end_current(tx: &Tx, run: &Run, ending: Ending) -> Result<()
 
 pub(super) async fn end(tx: &Tx, attempt: &Attempt, ending: Ending, result_digest: Option<String>) -> Result<()> {
     let (ending, ended_ms, result_digest) = (Set(Some(ending)), Set(Some(tx.now)), Set(result_digest));
-    let change = attempt::ActiveModel { ending, ended_ms, result_digest, ..Default::default() };
-    Entity::update_many().set(change).filter(Column::Id.eq(&attempt.id)).exec(&**tx).await?;
+    let id = Unchanged(attempt.id.clone());
+    tx.change(attempt::ActiveModel { id, ending, ended_ms, result_digest, ..Default::default() }).await?;
     jobs::withdraw(tx, &Work::ExpireLease { attempt_id: attempt.id.clone() }).await
 }

@@ -22,7 +22,7 @@ fn branch_digest(vault: &Vault, suite: &Suite, branch: &str) -> String {
 async fn current(tx: &Tx, vault: &Vault, suite: &Suite, branch: &str) -> Result<Option<Run>> {
     let key = (vault.repository.id.clone(), branch_digest(vault, suite, branch));
     let Some(baseline) = baseline::Entity::find_by_id(key).one(&**tx).await? else { return Ok(None) };
-    Ok(run::Entity::find_by_id(baseline.run_id).one(&**tx).await?)
+    super::find(&**tx, &baseline.run_id).await
 }
 
 /// The base branch's baseline, or else the default branch's.

@@ -13,6 +13,7 @@ use crate::app::App;
 use crate::error::Result;
 use crate::repositories::{self, Repository};
 use crate::sealing::{self, SealingKey};
+use crate::store::Db;
 
 #[derive(Clone, Copy)]
 pub(super) enum Part {
@@ -69,8 +70,8 @@ impl Vault {
         Ok(vaults.await?.into_iter().flatten().collect())
     }
 
-    pub(crate) async fn for_run(app: &App, run: &Run) -> Result<Self> {
-        Self::of(app, repositories::get(&app.store.reader, &run.repository_id).await?).await
+    pub(crate) async fn for_run(app: &App, db: &Db, run: &Run) -> Result<Self> {
+        Self::of(app, repositories::get(db, &run.repository_id).await?).await
     }
 
     pub(crate) fn ref_digest(&self, git_ref: Option<&GitRef>) -> String {

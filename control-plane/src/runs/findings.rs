@@ -18,7 +18,7 @@ use crate::paging::{Page, Paging};
 use crate::sealing;
 use crate::store::stored_enum;
 
-const PER_PAGE: usize = 500;
+pub(super) const PER_PAGE: usize = 500;
 
 stored_enum!(
     /// As the run judged it. With no baseline, no finding is new.

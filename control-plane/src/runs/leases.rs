@@ -69,7 +69,7 @@ pub(crate) async fn claim(app: &App, tx: &Tx, runner: &Runner, claim: &Claim, le
         eligible(runner, claim).lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked).one(&**tx).await?;
     let allowed = |run: &Run| access::authorize(&runner.principal(), Action::Report, run.subject()).is_ok();
     let Some(run) = next.filter(allowed) else { return Ok(Outcome::NoRun) };
-    grant(tx, runner, request_id, Vault::for_run(app, &run).await?, run, lease)
+    grant(tx, runner, request_id, Vault::for_run(app, tx, &run).await?, run, lease)
         .await
         .map(|granted| Outcome::Granted(granted.into()))
 }
@@ -97,7 +97,7 @@ pub(crate) async fn granted_earlier(
     let same = attempt::Column::RunnerId.eq(&runner.row.id).and(attempt::Column::RequestId.eq(&**request_id));
     let Some(attempt) = attempt::Entity::find().filter(same).one(&**tx).await? else { return Ok(None) };
     let run = super::lock(tx, &attempt.run_id).await?;
-    Ok(Some(Granted { vault: Vault::for_run(app, &run).await?, run, attempt }))
+    Ok(Some(Granted { vault: Vault::for_run(app, tx, &run).await?, run, attempt }))
 }
 
 /// The run is locked, and is queued or has only an inferred verdict.

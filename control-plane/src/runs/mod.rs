@@ -30,8 +30,9 @@ use crate::audit::{self, Event};
 use crate::error::{Result, refuse};
 use crate::github;
 use crate::lifecycle::Scope;
-use crate::repositories::{self};
-use crate::store::Tx;
+use crate::metrics::Backlog;
+use crate::repositories;
+use crate::store::{self, Tx};
 use crate::tenants::{self, Tenant};
 
 /// How a run came about.
@@ -82,7 +83,7 @@ pub(crate) async fn queue(
     trust: Trust,
     labels: &[impl ToString],
 ) -> Result<Run> {
-    let tx = app.write().await?;
+    let tx = app.write_shared().await?;
     let run = create(&tx, who, vault, target, Provenance::asked_for(Origin::Queue, trust)).await?;
     for label in labels {
         let row = label::Model { tenant_id: run.tenant_id.clone(), run_id: run.id.clone(), label: label.to_string() };
@@ -180,7 +181,7 @@ pub(crate) async fn with_check_run_ended_since(
 
 /// For the server's own work.
 pub(crate) async fn find(db: &impl ConnectionTrait, id: &str) -> Result<Option<Run>> {
-    Ok(run::Entity::find_by_id(id).one(db).await?)
+    store::find(db, run::Column::Id, id).await
 }
 
 pub(crate) async fn by_id(
@@ -220,11 +221,9 @@ async fn labels(db: &impl ConnectionTrait, run_id: &str) -> Result<Vec<String>> 
     Ok(labels.into_iter().map(|row| row.label).collect())
 }
 
-/// How many are queued, in all tenants, and since when.
-pub(crate) async fn queued(db: &impl ConnectionTrait) -> Result<(i64, Option<i64>)> {
-    let queue = run::Entity::find().select_only().filter(run::Column::State.eq(State::Queued));
-    let queue = queue.column_as(run::Column::Id.count(), "count").column_as(run::Column::CreatedMs.min(), "since");
-    Ok(queue.into_tuple().one(db).await?.unwrap_or_default())
+/// In all tenants.
+pub(crate) async fn queued(db: &impl ConnectionTrait) -> Result<Backlog> {
+    Backlog::of(db, run::Entity::find().filter(run::Column::State.eq(State::Queued)), run::Column::CreatedMs).await
 }
 
 /// Its runner learns of it from its next heartbeat. Cancelling again changes nothing.
@@ -259,8 +258,7 @@ pub(crate) fn waiting_for(run: &Run, labels: &[String]) -> Option<String> {
 }
 
 pub(crate) async fn lock(tx: &Tx, id: &str) -> Result<Run> {
-    let locked = run::Entity::find_by_id(id).lock(sea_query::LockType::NoKeyUpdate).one(&**tx).await?;
-    Ok(locked.ok_or(DbErr::RecordNotFound(id.into()))?)
+    tx.lock(sea_query::LockType::NoKeyUpdate, run::Column::Id, id).await
 }
 
 /// Saves a locked run in a new state. No state is entered any other way.
@@ -268,9 +266,11 @@ async fn enter(tx: &Tx, run: &mut Run, state: State, cause: Option<Ending>) -> R
     (run.state, run.cause) = (state, cause);
     run.finished_ms = run.is_over().then_some(tx.now);
     let change = run::ActiveModel {
+        id: Unchanged(run.id.clone()),
         state: Set(state),
         attempts: Set(run.attempts),
-        baseline_run_id: Set(run.baseline_run_id.clone()),
+        // Only a claim changes it, and writing it costs a look at the other run.
+        baseline_run_id: if state == State::Running { Set(run.baseline_run_id.clone()) } else { NotSet },
         decision: Set(run.decision.clone()),
         inferred: Set(run.inferred),
         cause: Set(cause),
@@ -285,7 +285,7 @@ async fn enter(tx: &Tx, run: &mut Run, state: State, cause: Option<Ending>) -> R
         finished_ms: Set(run.finished_ms),
         ..Default::default()
     };
-    run::Entity::update_many().set(change).filter(run::Column::Id.eq(&run.id)).exec(&**tx).await?;
+    tx.change(change).await?;
     if run.origin == Origin::Task && run.is_over() {
         tasks::note_end(tx, run).await?;
     }

@@ -6,6 +6,7 @@ use std::mem;
 use checkpost_findings::{Baseline, Commit, Decision, Finding, Fingerprint, RESULT_SCHEMA, RunResult, Status, limits};
 use checkpost_protocol::ErrorCode;
 use checkpost_protocol::signature::Evidence;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::attempts::{self, Attempt};
@@ -41,6 +42,9 @@ pub(crate) struct Expected {
 }
 
 /// A result that only has to be written.
+pub(crate) struct Complete(Sealed);
+
+/// A result whose own findings are sealed.
 pub(crate) struct Sealed {
     expected: Expected,
     digest: String,
@@ -64,7 +68,13 @@ impl Expected {
         if runner.row.is_job {
             commits.extend(check_runs::head_of(&app.store.reader, &run.id).await?);
         }
-        Ok(Self { runner: runner.clone(), vault: Vault::for_run(app, &run).await?, attempt, run, commits })
+        Ok(Self {
+            runner: runner.clone(),
+            vault: Vault::for_run(app, &app.store.reader, &run).await?,
+            attempt,
+            run,
+            commits,
+        })
     }
 
     /// Tells a repeated result from a different one.
@@ -85,7 +95,8 @@ impl Expected {
         let has_fixed = result.baseline.as_ref().is_some_and(|it| it.fixed > 0);
         let seen = findings.iter().filter(|_| has_fixed).flat_map(Finding::fingerprints).collect();
         let moved = findings
-            .into_iter()
+            .into_par_iter()
+            .with_min_len(findings::PER_PAGE)
             .filter(|it| run.trusted && it.dismissed && it.previous_fingerprint.is_some())
             .collect();
         let summary = Summary { result, index, findings_in_scope, signature };
@@ -94,20 +105,24 @@ impl Expected {
 }
 
 impl Sealed {
-    /// The runner knows only how many findings are fixed. The baseline's run has their text.
-    pub(crate) async fn add_fixed(&mut self, app: &App) -> Result<()> {
+    /// Adds the summary, and the fixed findings: the runner knows only how many, and the baseline's run has their text.
+    pub(crate) async fn complete(mut self, app: &App) -> Result<Complete> {
         let (Expected { run, vault, .. }, Summary { result, index, .. }) = (&self.expected, &mut self.summary);
         if let Some(baseline_id) = &run.baseline_run_id {
             let fixed = findings::fixed(&app.store.reader, vault, baseline_id, result, &self.seen).await?;
             self.parts.extend(index.add(vault, &run.id, &fixed, true));
         }
-        Ok(())
+        self.parts.push(vault.seal(&run.id, Part::Summary, &self.summary));
+        Ok(Complete(self))
     }
+}
 
+impl Complete {
     /// The same result again is accepted, and a different one is a conflict.
     pub(crate) async fn store(self, tx: &Tx) -> Result<()> {
-        let Self { expected: Expected { runner, attempt, vault, .. }, digest, summary, moved, parts, baseline, .. } =
-            self;
+        let Sealed {
+            expected: Expected { runner, attempt, vault, .. }, digest, summary, moved, parts, baseline, ..
+        } = self.0;
         let RunResult { decision, counts, tests, coverage, .. } = summary.result;
         let (mut run, attempt) = attempts::lock(tx, &attempt).await?;
         match &attempt.result_digest {
@@ -122,7 +137,7 @@ impl Sealed {
                 && attempt.ending == Some(Ending::LeaseExpired) => {}
             None => attempt.require_live(tx.now)?,
         }
-        for part in parts.into_iter().chain([vault.seal(&run.id, Part::Summary, &summary)]) {
+        for part in parts {
             tx.insert(part).await?;
         }
         attempts::end(tx, &attempt, Ending::Reported, Some(digest)).await?;

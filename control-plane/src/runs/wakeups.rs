@@ -13,15 +13,20 @@ use crate::app::App;
 use crate::error::Result;
 use crate::runners::Runner;
 
-/// How many runs are queued, and the newest one's id.
-type Queue = Option<(i64, String)>;
+/// Enough of a tenant's queue to tell that it has changed.
+#[derive(Clone, PartialEq, FromQueryResult)]
+struct Queue {
+    tenant_id: String,
+    queued: i64,
+    newest: String,
+}
 
 #[derive(Default)]
 pub(crate) struct Wakeups(Mutex<HashMap<String, Waiting>>);
 
 #[derive(Default)]
 struct Waiting {
-    queue: watch::Sender<Queue>,
+    queue: watch::Sender<Option<Queue>>,
     /// By what their runners can take.
     lines: HashMap<String, Weak<Line>>,
 }
@@ -30,7 +35,7 @@ struct Waiting {
 pub(crate) struct Line(tokio::sync::Mutex<Front>);
 
 pub(crate) struct Front {
-    changes: watch::Receiver<Queue>,
+    changes: watch::Receiver<Option<Queue>>,
     /// It stays set for the next in line, if this one leaves or finds a run.
     must_look: bool,
 }
@@ -84,18 +89,17 @@ impl Wakeups {
         if self.tenants().is_empty() {
             return Ok(());
         }
-        let queues: Vec<(String, i64, String)> = run::Entity::find()
+        let queues: Vec<Queue> = run::Entity::find()
             .select_only()
             .column(run::Column::TenantId)
             .column_as(run::Column::Id.count(), "queued")
             .column_as(run::Column::Id.max(), "newest")
             .filter(run::Column::State.eq(State::Queued))
             .group_by(run::Column::TenantId)
-            .into_tuple()
+            .into_model()
             .all(&app.store.reader)
             .await?;
-        let mut queues: HashMap<_, _> =
-            queues.into_iter().map(|(tenant, count, newest)| (tenant, (count, newest))).collect();
+        let mut queues: HashMap<_, _> = queues.into_iter().map(|queue| (queue.tenant_id.clone(), queue)).collect();
         for (tenant, waiting) in self.tenants().iter() {
             let now = queues.remove(tenant);
             waiting.queue.send_if_modified(|before| std::mem::replace(before, now.clone()) != now && now.is_some());

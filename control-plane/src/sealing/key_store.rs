@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::{Context, ensure};
 use checkpost_protocol::{ErrorCode, SecretKey, random_hex};
 use sea_orm::sea_query::Expr;
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect, QueryTrait};
 
 use super::SealingKey;
 use crate::clock::Clock;
@@ -174,7 +174,7 @@ impl KeyStore {
             .select_only()
             .column(key::Column::Id)
             .filter(key::Column::Material.eq(Vec::<u8>::new()));
-        Ok(ids.into_tuple::<String>().all(&self.0.reader).await?.into_iter().collect())
+        Ok(store::column(self.0.reader.query_all(ids.as_query()).await?)?)
     }
 
     /// For facts that the data's database must not be able to rewrite.
@@ -184,7 +184,7 @@ impl KeyStore {
 
     /// `None` for a tombstone. A key that is missing without one is an error.
     pub(crate) async fn unless_destroyed(&self, id: &str) -> Result<Option<SealingKey>> {
-        let row = key::Entity::find_by_id(id).one(&self.0.reader).await?;
+        let row = store::find(&self.0.reader, key::Column::Id, id).await?;
         if row.as_ref().is_some_and(|row| row.material.is_empty()) {
             return Ok(None);
         }

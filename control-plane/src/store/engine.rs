@@ -4,16 +4,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use sea_orm::{
-    ConnectionTrait, DatabaseConnection, DbBackend, DbErr, SqlxPostgresConnector, SqlxSqliteConnector, Statement,
+    ConnectionTrait, DatabaseConnection, DbBackend, DbErr, SqlxPostgresConnector, Statement, TransactionTrait,
 };
-use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{ConnectOptions, Connection};
 
-use super::Tx;
+use super::sqlite::{self, Commit};
+use super::{Db, Tx};
 
-const STATEMENTS: usize = 300;
-const WAIT: Duration = Duration::from_secs(30);
+pub(super) const STATEMENTS: usize = 300;
+pub(super) const WAIT: Duration = Duration::from_secs(30);
+/// A connection that was used since is taken without asking whether it is still there.
+const TRUSTED_FOR: Duration = Duration::from_millis(100);
 
 #[derive(PartialEq)]
 pub(crate) enum Location {
@@ -21,30 +23,16 @@ pub(crate) enum Location {
     Postgres(String),
 }
 
-/// A pool for reading, and one for writing.
-pub(super) async fn connect(location: &Location) -> anyhow::Result<(DatabaseConnection, DatabaseConnection)> {
+pub(super) enum Writer {
+    Sqlite(sqlite::Writer),
+    Postgres(DatabaseConnection),
+}
+
+/// What reads, and what writes.
+pub(super) async fn connect(location: &Location) -> anyhow::Result<(Db, Writer)> {
     match location {
         Location::Sqlite(path) => {
-            // SQLite gives its log the mode of the main file.
-            let mut file = std::fs::OpenOptions::new();
-            #[cfg(unix)]
-            std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
-            let _ = file.write(true).create_new(true).open(path);
-            let options = SqliteConnectOptions::new()
-                .filename(path)
-                .journal_mode(SqliteJournalMode::Wal)
-                .synchronous(SqliteSynchronous::Full)
-                .pragma("secure_delete", "ON")
-                .foreign_keys(true)
-                .statement_cache_capacity(STATEMENTS)
-                .busy_timeout(WAIT)
-                .disable_statement_logging();
-            let pool =
-                |size| SqlitePoolOptions::new().max_connections(size).acquire_timeout(WAIT).test_before_acquire(false);
-            // With one connection, writers queue here and not in SQLite's busy loop.
-            let writer = pool(1).connect_with(options.clone()).await?;
-            let reader = pool(4).connect_lazy_with(options.pragma("query_only", "ON"));
-            Ok((SqlxSqliteConnector::from_sqlx_sqlite_pool(reader), SqlxSqliteConnector::from_sqlx_sqlite_pool(writer)))
+            Ok((Db::Sqlite(sqlite::Readers::of(path)), Writer::Sqlite(sqlite::Writer::open(path)?)))
         }
         Location::Postgres(url) => {
             let settings = [("synchronous_commit", "on"), ("client_min_messages", "warning")];
@@ -54,16 +42,37 @@ pub(super) async fn connect(location: &Location) -> anyhow::Result<(DatabaseConn
                 .statement_cache_capacity(STATEMENTS)
                 .disable_statement_logging();
             // Once, directly: a pool would retry for a while, and then name no cause.
-            sqlx::Connection::close(options.connect().await?).await?;
+            options.connect().await?.close().await?;
             // Two pools, so that a transaction that also reads never waits for a connection that another holds.
             let pool = |size| {
-                PgPoolOptions::new().max_connections(size).acquire_timeout(WAIT).connect_lazy_with(options.clone())
+                let pool = PgPoolOptions::new().max_connections(size).acquire_timeout(WAIT).test_before_acquire(false);
+                let pool = pool.before_acquire(|connection, about| {
+                    Box::pin(async move { Ok(about.idle_for < TRUSTED_FOR || connection.ping().await.is_ok()) })
+                });
+                SqlxPostgresConnector::from_sqlx_postgres_pool(pool.connect_lazy_with(options.clone()))
             };
-            Ok((
-                SqlxPostgresConnector::from_sqlx_postgres_pool(pool(4)),
-                SqlxPostgresConnector::from_sqlx_postgres_pool(pool(8)),
-            ))
+            Ok((Db::Postgres(pool(4)), Writer::Postgres(pool(8))))
         }
+    }
+}
+
+impl Writer {
+    /// PostgreSQL shares its flushes by itself.
+    pub(super) async fn begin(&self, commit: Commit) -> Result<Db, DbErr> {
+        match self {
+            Self::Sqlite(writer) => writer.begin(commit).await.map(Db::SqliteTransaction),
+            Self::Postgres(pool) => pool.begin().await.map(Db::PostgresTransaction),
+        }
+    }
+
+    /// Removes the earlier versions of deleted rows: on SQLite all, from its log; on PostgreSQL, `small_table`'s.
+    pub(super) async fn scrub(&self, small_table: Option<&str>) -> anyhow::Result<()> {
+        match (self, small_table) {
+            (Self::Sqlite(writer), _) => writer.empty_log().await?,
+            (Self::Postgres(pool), Some(table)) => _ = pool.execute_unprepared(&format!("VACUUM FULL {table}")).await?,
+            (Self::Postgres(_), None) => {}
+        }
+        Ok(())
     }
 }
 
@@ -75,15 +84,7 @@ pub(super) async fn lock_schema(tx: &Tx) -> Result<(), DbErr> {
     Ok(())
 }
 
-/// SQLite's read transactions always do.
-pub(super) async fn keep_one_state(db: &impl ConnectionTrait) -> Result<(), DbErr> {
-    if db.get_database_backend() == DbBackend::Postgres {
-        db.execute_unprepared("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY").await?;
-    }
-    Ok(())
-}
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ColumnType {
     Text,
     Integer,
@@ -92,25 +93,33 @@ pub(crate) enum ColumnType {
     Bytes,
 }
 
+impl ColumnType {
+    pub(super) fn of(column: &str, declared: &str) -> Self {
+        let types = [
+            // SQLite has serial numbers only under this name.
+            ("integer", if column == "id" { Self::BigInteger } else { Self::Integer }),
+            ("bigint", Self::BigInteger),
+            ("boolean", Self::Boolean),
+            ("blob", Self::Bytes),
+            ("bytea", Self::Bytes),
+        ];
+        types.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(declared)).map_or(Self::Text, |(_, it)| it)
+    }
+}
+
 pub(crate) async fn columns(db: &impl ConnectionTrait, table: &str) -> Result<Vec<(String, ColumnType)>, DbErr> {
     let sql = match db.get_database_backend() {
         DbBackend::Postgres => {
-            "SELECT column_name::text, data_type::text FROM information_schema.columns \
+            "SELECT column_name::text AS name, data_type::text AS type FROM information_schema.columns \
              WHERE table_schema = current_schema() AND table_name = $1 ORDER BY ordinal_position"
         }
-        _ => "SELECT name, lower(type) FROM pragma_table_info(?) ORDER BY cid",
+        _ => "SELECT name, type FROM pragma_table_info(?) ORDER BY cid",
     };
-    let is_postgres = db.get_database_backend() == DbBackend::Postgres;
     let rows = db.query_all_raw(Statement::from_sql_and_values(db.get_database_backend(), sql, [table.into()])).await?;
     let column = |row: &sea_orm::QueryResult| {
-        let column_type = match row.try_get_by_index::<String>(1)?.as_str() {
-            "integer" if is_postgres => ColumnType::Integer,
-            "integer" | "bigint" => ColumnType::BigInteger,
-            "boolean" => ColumnType::Boolean,
-            "blob" | "bytea" => ColumnType::Bytes,
-            _ => ColumnType::Text,
-        };
-        Ok((row.try_get_by_index(0)?, column_type))
+        let name: String = row.try_get_by("name")?;
+        let column_type = ColumnType::of(&name, &row.try_get_by::<String, _>("type")?);
+        Ok((name, column_type))
     };
     rows.iter().map(column).collect()
 }
@@ -138,23 +147,6 @@ pub(crate) async fn end_loading(tx: &Tx) -> Result<(), DbErr> {
 /// The hidden column that names a row in any table.
 pub(crate) fn row_address(backend: DbBackend) -> &'static str {
     if backend == DbBackend::Postgres { "ctid" } else { "rowid" }
-}
-
-/// Removes the earlier versions of deleted rows: on SQLite all of them, from its log; on PostgreSQL, `small_table`'s.
-pub(super) async fn scrub(writer: &DatabaseConnection, small_table: Option<&str>) -> anyhow::Result<()> {
-    match (writer.get_database_backend(), small_table) {
-        (DbBackend::Postgres, Some(table)) => _ = writer.execute_unprepared(&format!("VACUUM FULL {table}")).await?,
-        (DbBackend::Postgres, None) => {}
-        (backend, _) => {
-            let row = writer.query_one_raw(Statement::from_string(backend, "PRAGMA wal_checkpoint(TRUNCATE)")).await?;
-            let is_busy = row.map(|row| row.try_get_by_index::<i32>(0)).transpose()? != Some(0);
-            anyhow::ensure!(
-                !is_busy,
-                "a reader keeps SQLite's log from being emptied: close other programs that have the database open"
-            );
-        }
-    }
-    Ok(())
 }
 
 /// Fills in a migration's placeholders.

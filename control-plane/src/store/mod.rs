@@ -1,7 +1,10 @@
 //! Connections, transactions and migrations.
 
+mod db;
 pub(crate) mod engine;
+mod rows;
 pub(crate) mod settings;
+mod sqlite;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -9,11 +12,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::ensure;
 use checkpost_protocol::random_hex;
-use sea_orm::sea_query::OnConflict;
 use sea_orm::*;
 use tokio::sync::{Notify, Semaphore};
 
+pub(crate) use self::db::{Db, column};
 pub(crate) use self::engine::{Location, row_address};
+pub(crate) use self::rows::find;
+pub(crate) use self::sqlite::Commit;
 use crate::clock::Clock;
 use crate::error::{Result, overloaded};
 
@@ -73,8 +78,8 @@ macro_rules! stored_enum {
 pub(crate) use stored_enum;
 
 pub(crate) struct Store {
-    pub(crate) reader: DatabaseConnection,
-    writer: DatabaseConnection,
+    pub(crate) reader: Db,
+    writer: engine::Writer,
     waiting_writers: Semaphore,
     /// Told when this process has committed a job.
     pub(crate) new_jobs: Arc<Notify>,
@@ -84,16 +89,16 @@ pub(crate) struct Store {
 /// not, so whatever is read in order to be changed is read with `lock_exclusive`: a tenant, then a runner, then a run,
 /// then its repository.
 pub(crate) struct Tx {
-    transaction: DatabaseTransaction,
+    transaction: Db,
     pub(crate) now: i64,
     has_jobs: AtomicBool,
     new_jobs: Arc<Notify>,
 }
 
 impl Deref for Tx {
-    type Target = DatabaseTransaction;
+    type Target = Db;
 
-    fn deref(&self) -> &DatabaseTransaction {
+    fn deref(&self) -> &Db {
         &self.transaction
     }
 }
@@ -134,32 +139,6 @@ impl Tx {
         self.has_jobs.store(true, Ordering::Relaxed);
     }
 
-    /// Writes every column of a row that exists.
-    pub(crate) async fn save<A: ActiveModelTrait + ActiveModelBehavior + Send>(&self, row: A) -> Result<()>
-    where
-        <A::Entity as EntityTrait>::Model: IntoActiveModel<A>,
-    {
-        row.reset_all().update(&**self).await?;
-        Ok(())
-    }
-
-    pub(crate) async fn insert<A: ActiveModelTrait + Send>(&self, row: A) -> Result<()>
-    where
-        <A::Entity as EntityTrait>::Model: IntoActiveModel<A>,
-    {
-        A::Entity::insert(row).exec_without_returning(&**self).await?;
-        Ok(())
-    }
-
-    /// False if a row with one of its unique keys is already there.
-    pub(crate) async fn insert_if_new<A: ActiveModelTrait + Send>(&self, row: A) -> Result<bool>
-    where
-        <A::Entity as EntityTrait>::Model: IntoActiveModel<A>,
-    {
-        let insert = A::Entity::insert(row).on_conflict(OnConflict::new().do_nothing().to_owned());
-        Ok(insert.exec_without_returning(&**self).await? > 0)
-    }
-
     /// Ordered by time, and with 80 random bits, so that it cannot be guessed.
     pub(crate) fn new_id(&self) -> String {
         format!("{:012x}{}", self.now, random_hex::<10>())
@@ -181,25 +160,18 @@ impl Store {
         Ok(Self { reader, writer, waiting_writers: Semaphore::new(MOST_WAITING_WRITERS), new_jobs: Arc::default() })
     }
 
-    /// Sees one state of the whole database, and keeps no writer waiting.
-    pub(crate) async fn snapshot(&self) -> Result<DatabaseTransaction> {
-        let transaction = self.reader.begin().await?;
-        engine::keep_one_state(&transaction).await?;
-        Ok(transaction)
-    }
-
     pub(crate) async fn scrub(&self, small_table: Option<&str>) -> Result<()> {
-        Ok(engine::scrub(&self.writer, small_table).await?)
+        Ok(self.writer.scrub(small_table).await?)
     }
 
     pub(crate) async fn write(&self, clock: &Clock) -> Result<Tx> {
-        let options = TransactionOptions {
-            sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
-            ..Default::default()
-        };
+        self.begin(clock, Commit::Alone).await
+    }
+
+    pub(crate) async fn begin(&self, clock: &Clock, commit: Commit) -> Result<Tx> {
         let _place =
             SHEDDABLE.try_with(|()| self.waiting_writers.try_acquire()).ok().transpose().map_err(|_| overloaded())?;
-        let transaction = self.writer.begin_with_options(options).await?;
+        let transaction = self.writer.begin(commit).await?;
         Ok(Tx { transaction, now: clock.now_ms(), has_jobs: false.into(), new_jobs: Arc::clone(&self.new_jobs) })
     }
 }

@@ -14,7 +14,7 @@ table!(setting = "settings" {
 });
 
 pub(crate) async fn get(db: &impl ConnectionTrait, name: &str) -> Result<Option<String>> {
-    Ok(Entity::find_by_id(name).one(db).await?.map(|setting| setting.value))
+    Ok(super::find(db, Column::Name, name).await?.map(|setting| setting.value))
 }
 
 pub(crate) async fn set(tx: &Tx, name: &str, value: &str) -> Result<()> {

@@ -7,6 +7,7 @@ use std::num::NonZeroU32;
 use std::ops::AddAssign;
 
 use checkpost_redact::Text;
+use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -374,6 +375,32 @@ impl RunResult {
         self.fitted_to(limits::RESULT_FINDINGS, limits::RESULT_BYTES)
     }
 
+    /// The findings come last, and are written on all cores.
+    fn json(&self) -> Vec<u8> {
+        const PER_PIECE: usize = 2000;
+        const END: &[u8] = b"]}";
+
+        let write = |findings: &[Finding]| serde_json::to_vec(findings).expect("a finding has only string keys");
+        let lists: Vec<_> = self.findings.par_chunks(PER_PIECE).map(write).collect();
+        let head = serde_json::to_vec(&self.without_findings()).expect("a result has only string keys");
+        let mut pieces = vec![head.strip_suffix(END).expect("the findings come last")];
+        pieces.extend(lists.iter().flat_map(|list| [&b","[..], &list[1..list.len() - 1]]).skip(1));
+        pieces.extend([END, b"\n"]);
+        pieces.concat()
+    }
+
+    fn without_findings(&self) -> Self {
+        Self {
+            reason: self.reason.clone(),
+            notices: self.notices.clone(),
+            commit: self.commit.clone(),
+            checks: self.checks.clone(),
+            baseline: self.baseline.clone(),
+            findings: Vec::new(),
+            ..*self
+        }
+    }
+
     fn fitted_to(&self, most_findings: usize, most_bytes: usize) -> Vec<u8> {
         let mut result = Cow::Borrowed(self);
         let mut kept = self.findings.len().min(most_findings);
@@ -384,8 +411,7 @@ impl RunResult {
                 result.findings.truncate(kept);
                 result.baseline.iter_mut().for_each(|comparison| comparison.fixed = 0);
             }
-            let mut json = serde_json::to_vec(&result).expect("a result has only string keys");
-            json.push(b'\n');
+            let json = result.json();
             if json.len() <= most_bytes || kept == 0 {
                 return json;
             }
@@ -416,6 +442,7 @@ mod tests {
             let kept = fitted.findings.len();
             assert!(json.len() <= most_bytes && (10..=most_findings).contains(&kept));
             assert_eq!(fitted.findings, whole.findings[..kept]);
+            assert_eq!(json.trim_ascii_end(), serde_json::to_vec(&fitted).unwrap());
             assert_eq!((fitted.omitted_findings, fitted.counts), (100 - kept as u64, whole.counts));
             assert_eq!(fitted.baseline.unwrap().fixed, 0);
         }

@@ -154,7 +154,8 @@ impl Daemon {
     async fn report(&self, held: &HeldLease, result: &RunResult) -> Result<(), GivenUp> {
         let run = &held.lease.run_id;
         held.enter(Stage::Reporting);
-        let reporting = self.stopping.run_until_cancelled(held.report(result, Patience::Endless));
+        let json = result.fitted_json();
+        let reporting = self.stopping.run_until_cancelled(held.report(&json, Patience::Endless));
         reporting.await.ok_or("the runner was shut down")?.map_err(|error| {
             tracing::error!("run {run}: {error}");
             "the server did not accept the result"

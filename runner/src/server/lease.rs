@@ -1,9 +1,9 @@
 use std::fs::File;
 use std::time::Duration;
 
-use checkpost_findings::RunResult;
 use checkpost_protocol::{Acknowledged, Artifact, ErrorCode, Heartbeat, Lease, Relinquish, Stage, UploadGrant, routes};
 use checkpost_redact::Redactor;
+use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
@@ -35,8 +35,12 @@ impl HeldLease {
         let _ = self.stages.send(stage);
     }
 
-    pub(crate) async fn report(&self, result: &RunResult, patience: Patience) -> Result<(), CallError> {
-        let body = zstd::bulk::compress(&result.fitted_json(), 1).expect("compressing to memory succeeds");
+    /// `json` is a result's.
+    pub(crate) async fn report(&self, json: &[u8], patience: Patience) -> Result<(), CallError> {
+        const FRAME_BYTES: usize = 1 << 20;
+
+        let compress = |part| zstd::bulk::compress(part, 1).expect("compressing to memory succeeds");
+        let body = json.par_chunks(FRAME_BYTES).map(compress).collect::<Vec<_>>().concat();
         let path = route(routes::RESULT, &self.lease);
         self.client.post(&path, &body, Some("zstd"), patience).await.map(|Acknowledged {}| ())
     }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use checkpost_control_plane::StoreOptions;
 use checkpost_protocol::random_hex;
-use sea_orm::{ConnectionTrait, Database, DatabaseConnection, DbBackend, DbErr, QueryResult, Statement};
+use rusqlite::types::ValueRef;
+use sea_orm::{ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DbBackend, QueryResult, Statement};
 
 use super::Folder;
 
@@ -47,7 +48,11 @@ async fn new_database(template: &str) -> String {
 /// Each column's bytes, or its number's digits.
 pub(crate) type Row = BTreeMap<String, Vec<u8>>;
 
-pub(crate) struct Inspector(DatabaseConnection);
+/// One connection, so a `BEGIN` lasts.
+pub(crate) enum Inspector {
+    Sqlite(std::sync::Mutex<rusqlite::Connection>),
+    Postgres(DatabaseConnection),
+}
 
 impl Inspector {
     pub(crate) async fn data(options: &StoreOptions) -> Self {
@@ -59,33 +64,53 @@ impl Inspector {
     }
 
     async fn open(options: &StoreOptions, url: &Option<String>, file: &str) -> Self {
-        let sqlite = format!("sqlite://{}", options.folder().unwrap().join(file).display());
-        Self(Database::connect(url.clone().unwrap_or(sqlite)).await.unwrap())
+        match url {
+            Some(url) => {
+                Self::Postgres(Database::connect(ConnectOptions::new(url).max_connections(1).to_owned()).await.unwrap())
+            }
+            None => {
+                let path = options.folder().unwrap().join(file);
+                let connection =
+                    rusqlite::Connection::open_with_flags(path, rusqlite::OpenFlags::SQLITE_OPEN_READ_WRITE);
+                Self::Sqlite(connection.unwrap().into())
+            }
+        }
     }
 
-    pub(crate) async fn execute(&self, sql: &str) -> Result<(), DbErr> {
-        self.0.execute_unprepared(sql).await.map(drop)
+    pub(crate) async fn execute(&self, sql: &str) -> anyhow::Result<()> {
+        match self {
+            Self::Sqlite(connection) => connection.lock().unwrap().execute_batch(sql)?,
+            Self::Postgres(connection) => _ = connection.execute_unprepared(sql).await?,
+        }
+        Ok(())
     }
 
     pub(crate) async fn rows(&self, sql: &str) -> Vec<Row> {
-        let rows = self.0.query_all_raw(Statement::from_string(self.0.get_database_backend(), sql)).await.unwrap();
-        rows.iter()
-            .map(|row| row.column_names().into_iter().map(|name| (name.clone(), cell(row, &name))).collect())
-            .collect()
+        match self {
+            Self::Sqlite(connection) => {
+                let connection = connection.lock().unwrap();
+                connection.prepare(sql).unwrap().query_map([], sqlite_row).unwrap().map(Result::unwrap).collect()
+            }
+            Self::Postgres(connection) => {
+                let rows = connection.query_all_raw(Statement::from_string(DbBackend::Postgres, sql)).await.unwrap();
+                rows.iter()
+                    .map(|row| row.column_names().into_iter().map(|name| (name.clone(), cell(row, &name))).collect())
+                    .collect()
+            }
+        }
     }
 
-    /// Keeps every writer waiting until it ends.
-    pub(crate) async fn lock_tenants(&self) -> sea_orm::DatabaseTransaction {
-        let transaction = sea_orm::TransactionTrait::begin(&self.0).await.unwrap();
-        transaction.execute_unprepared("UPDATE tenants SET plan = plan").await.unwrap();
-        transaction
+    /// Keeps every writer waiting until its `ROLLBACK`.
+    pub(crate) async fn lock_tenants(self) -> Self {
+        self.execute("BEGIN; UPDATE tenants SET plan = plan").await.unwrap();
+        self
     }
 
     /// Every row of every table.
     pub(crate) async fn everything(&self) -> BTreeMap<String, Vec<Row>> {
-        let listing = match self.0.get_database_backend() {
-            DbBackend::Postgres => "SELECT tablename::text AS name FROM pg_tables WHERE schemaname = 'public'",
-            _ => "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%'",
+        let listing = match self {
+            Self::Postgres(_) => "SELECT tablename::text AS name FROM pg_tables WHERE schemaname = 'public'",
+            Self::Sqlite(_) => "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%'",
         };
         let mut tables = BTreeMap::new();
         for table in self.rows(listing).await {
@@ -96,6 +121,14 @@ impl Inspector {
         }
         tables
     }
+}
+
+fn sqlite_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
+    let cell = |name: &str| match row.get_ref_unwrap(name) {
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => bytes.to_vec(),
+        number => number.as_i64_or_null().unwrap().map(|it| it.to_string()).unwrap_or_default().into(),
+    };
+    Ok(row.as_ref().column_names().map(|name| (name.into(), cell(name))).collect())
 }
 
 fn cell(row: &QueryResult, name: &str) -> Vec<u8> {

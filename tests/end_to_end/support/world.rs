@@ -298,7 +298,7 @@ impl World {
         })
     }
 
-    pub(crate) fn sql(&self, statement: &str) -> Result<(), sea_orm::DbErr> {
+    pub(crate) fn sql(&self, statement: &str) -> anyhow::Result<()> {
         self.runtime.block_on(async { Inspector::data(&self.store).await.execute(statement).await })
     }
 

@@ -190,19 +190,29 @@ fn is_too_deep(text: &str, mut depth: usize) -> bool {
     if text.len() <= room || text.bytes().map(|byte| u32::from(byte | 0x20 == b'{')).sum::<u32>() as usize <= room {
         return false;
     }
-    let (start, mut in_string, mut bytes) = (depth, false, text.bytes());
-    while let Some(byte) = bytes.next() {
+    let (start, mut rest) = (depth, text.as_bytes());
+    while let Some(byte) = rest.split_off_first() {
         match byte {
-            b'"' => in_string = !in_string,
-            b'\\' => drop(bytes.next()),
-            b'{' | b'[' if !in_string && depth == limits::NESTING => return true,
-            b'{' | b'[' if !in_string => depth += 1,
-            b'}' | b']' if !in_string && depth <= start + 1 => return false,
-            b'}' | b']' if !in_string => depth -= 1,
+            b'"' => rest = after_string(rest),
+            b'{' | b'[' if depth == limits::NESTING => return true,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth <= start + 1 => return false,
+            b'}' | b']' => depth -= 1,
             _ => {}
         }
     }
     false
+}
+
+/// `rest` starts inside a string.
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
+        if rest[at] == b'"' {
+            return &rest[at + 1..];
+        }
+        rest = rest.get(at + 2..).unwrap_or_default();
+    }
+    &[]
 }
 
 /// A string that is borrowed where it can be. `null` reads as empty, and a number as its digits.

@@ -16,7 +16,7 @@ use crate::actions::{Job, Level, Step};
 use crate::artifacts;
 use crate::checks::{self, Comparison, Execution, Progress, Project};
 use crate::config::{self, Config, Glob};
-use crate::output::{OutputFile, OutputFormat, explained};
+use crate::output::{self, OutputFile, OutputFormat, explained};
 use crate::server::Patience;
 use crate::signals::Signals;
 
@@ -66,6 +66,8 @@ pub(super) struct Checked {
     pub(super) outcome: Outcome,
     /// The lease that the result was accepted under, if an upload was asked for.
     pub(super) upload: Option<anyhow::Result<Lease>>,
+    /// The result's JSON, if it was sent.
+    sent: Option<Vec<u8>>,
     execution: Arc<Execution>,
 }
 
@@ -90,8 +92,11 @@ async fn check_and_report<'a>(options: &'a Options, mut step: Option<&mut Step<'
     if let (Err(_), Some(step), true) = (&checked, &mut step, options.check.comment) {
         step.comment_on_error().await;
     }
-    let Checked { outcome, upload, execution } = checked?;
-    options.format.print(&outcome)?;
+    let Checked { outcome, upload, sent, execution } = checked?;
+    match sent.filter(|_| options.format == OutputFormat::Json) {
+        Some(json) => output::print_json(&json)?,
+        None => options.format.print(&outcome)?,
+    }
     options.output.iter().try_for_each(|file| file.write(&outcome))?;
 
     let upload = upload.transpose().context("the upload failed");
@@ -106,8 +111,10 @@ async fn check_and_report<'a>(options: &'a Options, mut step: Option<&mut Step<'
         }
     }
     let decision = outcome.result.decision;
-    if let Some(step) = step {
-        step.show(outcome, run_url);
+    match step {
+        Some(step) => step.show(outcome, run_url),
+        // The process is about to end, and freeing many findings takes a while.
+        None => std::mem::forget(outcome),
     }
     match upload {
         Err(error) if !options.upload.upload_optional => return Err(error),
@@ -171,6 +178,7 @@ pub(super) async fn check(
     });
     let mut outcome = judged(&execution, options.from).await;
 
+    let mut sent = None;
     let upload = match (held, &mut outcome) {
         (Some(Ok(held)), Ok(outcome)) => {
             let mut uploaded = Ok(());
@@ -178,7 +186,7 @@ pub(super) async fn check(
                 uploaded = artifacts::upload(&held, &execution.project, &secrets, &mut outcome.result).await;
             }
             held.enter(Stage::Reporting);
-            let reporting = held.report(&outcome.outgoing(), Patience::Long).await;
+            let reporting = held.report(sent.insert(outcome.outgoing().fitted_json()), Patience::Long).await;
             Some(
                 reporting
                     .map_err(Into::into)
@@ -192,7 +200,7 @@ pub(super) async fn check(
         }
         (held, _) => held.and_then(Result::err).map(Err),
     };
-    Ok(Checked { outcome: outcome?, upload, execution })
+    Ok(Checked { outcome: outcome?, upload, sent, execution })
 }
 
 async fn judged(execution: &Arc<Execution>, from: Option<Format>) -> anyhow::Result<Outcome> {
