@@ -129,7 +129,7 @@ fn copy_safely(source: File, secrets: &Secrets) -> io::Result<Option<Prepared>> 
     if is_text && !is_utf16 {
         let redactor = secrets.redactor();
         let mut writer = redactor.writer(BufWriter::with_capacity(BUFFER_BYTES, &file));
-        each_chunk(&mut source, |chunk| writer.write_all(chunk))?;
+        io::copy(&mut source, &mut writer)?;
         writer.finish()?;
     } else {
         let redactor = if is_utf16 { secrets.redactor() } else { secrets.live_values_only() };

@@ -18,6 +18,11 @@ pub(crate) fn shell(script: &str) -> Command {
     command
 }
 
+/// One word, whatever it holds.
+pub(crate) fn quoted_for_sh(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
 #[cfg(unix)]
 mod platform {
     use std::os::unix::process::ExitStatusExt;
@@ -64,6 +69,7 @@ mod platform {
             self.child.wait().await
         }
 
+        #[cfg(target_os = "linux")]
         pub(crate) fn command_id(&self) -> Option<u32> {
             self.child.id()
         }

@@ -29,6 +29,8 @@ fn a_mistake_is_shown_with_its_line_and_the_likely_fix() {
             .says(line)
             .says(fix);
     }
+    let like_a_key = CHECK.replace("one", "sk-admin-dashboard-integration-tests");
+    Folder::new().write("checkpost.toml", like_a_key).check(&[]).exits(2).says("has the form of a credential");
     Folder::new()
         .write("checkpost.toml", CHECK.repeat(2))
         .check(&[])
@@ -55,4 +57,12 @@ fn a_file_that_windows_saved_reads_the_same() {
 fn a_multi_line_command_that_windows_saved_runs_the_same() {
     let text = "[[check]]\nid = 'one'\nformat = 'exit-code'\nrun = '''\ntouch made\ntest -e made -a 1 = 1\n'''\n";
     Folder::new().write("checkpost.toml", text.replace('\n', "\r\n")).check(&[]).exits(0);
+}
+
+#[test]
+fn an_ignored_name_matches_at_any_depth_unless_it_is_anchored() {
+    for (glob, code) in [("gen", 0), ("./gen", 1), ("/gen", 1), ("./src/gen", 0)] {
+        let check = format!("[[check]]\nid = 'one'\nrun = 'echo src/gen/a.py:1:1: E1 no'\nignore = ['{glob}']");
+        Folder::new().write("checkpost.toml", check).check(&[]).exits(code);
+    }
 }

@@ -47,9 +47,11 @@ fn a_pull_request_that_loosens_the_gate_is_told_so() {
     let second = "[[check]]\nid = 'two'\nrun = 'true'\nformat = 'exit-code'";
     world.origin.configure("true", &format!("format = 'lines'\n{second}")).commit();
     world.origin.git(&["switch", "--quiet", "--create", "topic"]);
-    world.origin.configure("true", "format = 'lines'\nignore = ['src']\n[gate]\nfail_on = 'never'").commit();
+    world.origin.configure("true", "format = 'exit-code'\nignore = ['src']\n[gate]\nfail_on = 'never'").commit();
     let summary = world.pull_request_job(&world.github.pull_request(&world.origin, 1)).check(&[], 0).summary;
-    for change in ["changes fail_on from error to never", "removes the check two", "changes ignore of the check one"] {
+    for change in
+        ["changes fail_on from error to never", "removes the check two", "changes format, ignore of the check one"]
+    {
         assert!(summary.contains(change), "{summary}");
     }
 }

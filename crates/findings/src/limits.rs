@@ -15,3 +15,5 @@ pub const LINKS: usize = 20;
 pub const FLAKY_TESTS: usize = 100;
 pub const SLOWEST_TESTS: usize = 10;
 pub const ANCESTORS: usize = 20;
+/// A longer line of source was generated, and says nothing of the many findings on it.
+pub(crate) const SOURCE_LINE_BYTES: usize = 2000;

@@ -11,7 +11,7 @@ const SECRET_WORDS: &[&str] =
     &["APIKEY", "CREDENTIAL", "CREDENTIALS", "KEY", "KEYS", "PASS", "PASSPHRASE", "PASSWD", "PAT", "SECRETS"];
 /// Also secret when run together with another word, as in `PGPASSWORD`.
 const SECRET_ENDINGS: &[&str] = &["PASSWORD", "SECRET", "TOKEN"];
-const HARMLESS_KEYS: &[&str] = &["CACHE", "PARTITION", "PRIMARY", "PUBLIC", "SORT"];
+const HARMLESS_KEYS: &[&str] = &["CACHE", "PARTITION", "PUBLIC", "SORT"];
 #[rustfmt::skip]
 const COMMON_VALUES: &[&str] = &[
     "always", "auto", "default", "development", "disabled", "enabled", "false", "localhost", "never", "no", "none",

@@ -38,9 +38,9 @@ impl Secrets {
         self.patterns.push(pattern);
     }
 
-    /// The names of the values that are too short to mask.
-    pub fn too_short(&self) -> impl Iterator<Item = &str> {
-        self.too_short.iter().map(String::as_str)
+    /// One for each value that is too short to mask.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.too_short.iter().map(|name| format!("the value of {name} is too short to mask: make it longer"))
     }
 
     /// For binary data, in which a credential's shape turns up by chance.

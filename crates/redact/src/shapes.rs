@@ -19,6 +19,8 @@ enum Rule {
     Token(&'static str),
     /// The prefix is short enough to occur in other words, so the match must begin one.
     Word(&'static str),
+    /// As `Word`, with a dot after a first part of any length. Where it fails, it would in the rest of that part.
+    Dotted(&'static str),
     /// The marker stands inside the secret, which reaches back to the start of the word.
     Marked(&'static str),
     /// The trigger ends a label, and whichever group matched is the secret.
@@ -27,7 +29,7 @@ enum Rule {
     PrivateKey,
 }
 
-use Rule::{Labelled, Marked, PrivateKey, Token, Url, Word};
+use Rule::{Dotted, Labelled, Marked, PrivateKey, Token, Url, Word};
 
 #[rustfmt::skip]
 const SHAPES: &[Shape] = &[
@@ -41,7 +43,7 @@ const SHAPES: &[Shape] = &[
     Shape { triggers: &["AKIA", "ASIA", "ABIA", "ACCA"], rule: Word(r"[A-Z]{4}[A-Z0-9]{16}\b") },
     Shape {
         triggers: &["ss_key", "SS_KEY", "ssKey", "ntKey", "n_token", "N_TOKEN", "nToken"],
-        rule: Labelled(r#"(?i:[a-z]+_?(?:key|token))(?:\\?["'])? *[:=> ] *(?:\\?["'])?([[:alnum:]/+]{40,}=*)"#),
+        rule: Labelled(r#"(?i:[a-z]{1,16}_?(?:key|token))(?:\\?["'])? *[:=> ] *(?:\\?["'])?([[:alnum:]/+]{40,}=*)"#),
     },
     // Google.
     Shape { triggers: &["AIza"], rule: Word(r"AIza[\w-]{35,}") },
@@ -69,7 +71,7 @@ const SHAPES: &[Shape] = &[
     Shape { triggers: &["sk-"], rule: Word(r"sk-(?:(?:ant|proj|svcacct|admin|None)-[\w-]{20,}|[[:alnum:]]{32,})") },
     Shape { triggers: &["hf_"], rule: Word(r"hf_[[:alnum:]]{30,}") },
     // JSON Web Tokens, signed or encrypted.
-    Shape { triggers: &["eyJ"], rule: Word(r"eyJ[\w-]{8,}\.[\w-]*\.[\w-]*(?:\.[\w-]+)*") },
+    Shape { triggers: &["eyJ"], rule: Dotted(r"eyJ[\w-]{8,}\.[\w-]*\.[\w-]*(?:\.[\w-]+)*") },
     // HTTP credentials. Without a known scheme, only what cannot be a word is taken for one.
     Shape {
         triggers: &["zation", "ZATION"],
@@ -103,7 +105,7 @@ static PATTERNS: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; S
 
 pub(crate) fn find(text: &[u8], spans: &mut Vec<Span>) {
     let triggers = &*TRIGGERS;
-    let mut from = 0;
+    let (mut from, mut undotted_until) = (0, 0);
     while let Some(trigger) = triggers.searcher.find(&text[from..]) {
         let (start, end) = (from + trigger.start(), from + trigger.end());
         let index = triggers.shape_of[trigger.pattern()];
@@ -114,6 +116,12 @@ pub(crate) fn find(text: &[u8], spans: &mut Vec<Span>) {
         let secret = match SHAPES[index].rule {
             Token(source) => match_end(source).map(|end| start..end),
             Word(source) => starts_word(&text[..start]).then(|| match_end(source)).flatten().map(|end| start..end),
+            Dotted(_) if start < undotted_until || !starts_word(&text[..start]) => None,
+            Dotted(source) => match_end(source).map(|end| start..end).or_else(|| {
+                let in_part = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
+                undotted_until = start + text[start..].iter().take_while(in_part).count();
+                None
+            }),
             Marked(source) => match_end(source).map(|end| word_start(&text[..start])..end),
             Labelled(source) => pattern(source).captures(&text[start..]).and_then(|groups| {
                 groups.iter().skip(1).flatten().next().map(|found| start + found.start()..start + found.end())

@@ -137,7 +137,7 @@ fn ordinary_text_stays_readable() {
         http://localhost:3000/@vite/client https://example.com/@scope/pkg risk-assessment-for-the-third-quarter\n\
         Authorization: required, Authorization: Bearer $TOKEN, npm_config_cache, file:///C:/a/@b";
     assert_eq!(secrets.redactor().mask(text), text);
-    assert_eq!(secrets.too_short().count(), 0);
+    assert_eq!(secrets.warnings().count(), 0);
 }
 
 #[test]
@@ -152,7 +152,10 @@ fn variables_are_chosen_by_name_or_by_holding_a_url_password() {
     ]);
     let text = "first-value 550e8400-e29b-41d4-a716-446655440000 /third/value.txt four/th-value /K7MDENG/bPxRfiCYfifth";
     assert_eq!(secrets.redactor().mask(text), [MASK; 5].join(" "));
-    assert_eq!(secrets.too_short().collect::<Vec<_>>(), ["PIN_PASSWORD"]);
+    assert_eq!(
+        secrets.warnings().collect::<Vec<_>>(),
+        ["the value of PIN_PASSWORD is too short to mask: make it longer"]
+    );
 }
 
 #[test]
@@ -300,5 +303,20 @@ fn a_secret_directly_after_a_cut_off_escape_sequence_is_masked_whole() {
             let text = secrets.redactor().text::<100>(&format!("\x1b[31mgot\x1b[0m {cut_off}{secret}"));
             assert_eq!(text.replace('(', ""), format!("got {MASK}"), "{cut_off:?}{secret}");
         }
+    }
+}
+
+#[test]
+fn a_primary_key_is_secret_and_a_public_one_is_not() {
+    let secrets = from_environment(&[("COSMOS_PRIMARY_KEY", "first-value"), ("SSH_PUBLIC_KEY", "other-value")]);
+    assert_eq!(secrets.redactor().mask("first-value other-value"), format!("{MASK} other-value"));
+}
+
+/// It would not end if each trigger led to a search of the whole run.
+#[test]
+fn a_long_run_of_triggers_is_passed_over_and_a_token_after_it_is_masked() {
+    for trigger in ["-eyJ", "ssKey"] {
+        let (run, token) = (trigger.repeat(100_000), format!("eyJ{}.{}.{}", noise(20), noise(20), noise(20)));
+        assert_eq!(Redactor::without_secrets().mask(&format!("{run} {token}")), format!("{run} {MASK}"));
     }
 }

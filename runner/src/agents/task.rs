@@ -18,7 +18,7 @@ use super::{Agent, Agents, Brief, Envelope, process};
 use crate::checks::{Comparison, Project};
 use crate::config::{self, Config, Mistake};
 use crate::daemon::job::GivenUp;
-use crate::daemon::source;
+use crate::git::source;
 use crate::isolation::{Workspace, create_private};
 use crate::output::explained;
 use crate::server::HeldLease;

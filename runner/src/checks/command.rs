@@ -66,6 +66,8 @@ async fn supervise(
     let (script, timeout) = (super::script::guarded(check), check.timeout());
     if cfg!(windows) && script.trim().contains('\n') {
         return Err(io::Error::other("cmd would run only its first line: put the commands into a script file"));
+    } else if cfg!(windows) && check.may_exit_with_findings() && script.contains("&&") {
+        return Err(io::Error::other("findings before its `&&` would leave the rest unchecked: make each a check"));
     }
     let mut group = cell.map_or_else(|| start_here(check, &script, folder), |cell| cell.start(&script, folder))?;
     let (stdout, stderr) = group.take_output();

@@ -1,6 +1,7 @@
 //! Runs a project's checks, in parallel, and has each one judged as it ends.
 
 mod command;
+mod existing;
 mod files;
 mod progress;
 mod project;
@@ -16,11 +17,11 @@ use tokio::sync::Barrier;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::existing::{ExistingReport, judge_existing};
 use self::files::Watched;
 pub(crate) use self::files::{matching, open_inside};
 pub(crate) use self::progress::Progress;
 pub(crate) use self::project::{Comparison, Project};
-pub(crate) use self::reading::{ExistingReport, judge_existing};
 use crate::config::{Check, Reading};
 use crate::isolation::Cell;
 

@@ -90,8 +90,7 @@ impl Project {
         }
         let gate = self.config.gate();
         let mut judge = Judge { gate, baseline, ..Judge::new(Checkout::new(&self.root), secrets.redactor()) };
-        let short = secrets.too_short().map(|name| format!("the value of {name} is too short to mask: make it longer"));
-        self.notices.extend(short);
+        self.notices.extend(secrets.warnings());
 
         let changes = match (&self.git, &base) {
             _ if gate.scope != Scope::Changed => Ok(None),

@@ -3,7 +3,7 @@
 
 use checkpost_findings::Ending;
 
-use crate::config::{Check, Reading};
+use crate::config::Check;
 
 /// How a script's commands follow each other.
 enum Shape {
@@ -17,7 +17,7 @@ enum Shape {
 /// The script, changed so that such a stop has an exit code of its own.
 pub(super) fn guarded(check: &Check) -> String {
     let (script, codes) = (&check.run, check.findings_exit_codes());
-    if cfg!(windows) || check.format == Some(Reading::ExitCode) || codes.is_empty() {
+    if cfg!(windows) || !check.may_exit_with_findings() {
         return script.clone();
     }
     let codes = codes.iter().map(i32::to_string).collect::<Vec<_>>().join("|");

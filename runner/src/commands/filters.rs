@@ -8,7 +8,7 @@ use checkpost_redact::Secrets;
 
 use crate::actions::InertJson;
 use crate::checks::{ExistingReport, judge_existing};
-use crate::config::{self, Config};
+use crate::config::Config;
 use crate::output::unless_closed;
 
 const BUFFER_BYTES: usize = 128 * 1024;
@@ -36,18 +36,12 @@ pub(super) struct Redact {
     config: Option<PathBuf>,
 }
 
-/// The folder's configuration, if it has one.
-pub(super) fn optional_config(folder: &Path) -> anyhow::Result<Config> {
-    let path = folder.join(config::FILE_NAME);
-    if path.exists() { Config::read(&path) } else { Ok(Config::default()) }
-}
-
 fn warn_of_short(secrets: &Secrets) {
-    secrets.too_short().for_each(|name| eprintln!("warning: the value of {name} is too short to mask: make it longer"));
+    secrets.warnings().for_each(|warning| eprintln!("warning: {warning}"));
 }
 
 pub(super) fn normalize(options: &Normalize) -> anyhow::Result<()> {
-    let config = optional_config(&options.root)?;
+    let config = Config::optional_in(&options.root)?;
     let secrets = config.secrets();
     warn_of_short(&secrets);
     let judge = Judge::new(Checkout::new(&options.root), secrets.redactor());
@@ -65,7 +59,8 @@ pub(super) fn normalize(options: &Normalize) -> anyhow::Result<()> {
 }
 
 pub(super) fn redact(options: &Redact) -> anyhow::Result<()> {
-    let secrets = options.config.as_deref().map_or_else(|| optional_config(Path::new(".")), Config::read)?.secrets();
+    let secrets =
+        options.config.as_deref().map_or_else(|| Config::optional_in(Path::new(".")), Config::read)?.secrets();
     warn_of_short(&secrets);
     let redactor = secrets.redactor();
     let mut writer = redactor.writer(BufWriter::with_capacity(BUFFER_BYTES * 2, io::stdout().lock()));

@@ -6,7 +6,6 @@ use anyhow::Context;
 use checkpost_findings::Decision;
 use checkpost_protocol::{Diagnostic, Probe, ServerUrl, routes};
 
-use super::check::required_config;
 use super::init::is_installed;
 use crate::actions::{self, Job};
 use crate::checks::Project;
@@ -30,7 +29,7 @@ pub(super) async fn run(Options { dir, server, connection }: Options) -> anyhow:
     let (job, dispatch) =
         job.zip(dispatch).context("this runs only in a job that `checkpost-server github probe` started")?;
     let mut findings = vec![(true, "the workflow starts, and reaches the server with an OIDC token".to_owned())];
-    match required_config(&dir) {
+    match Config::required_in(&dir) {
         Ok(config) => findings.extend(examine(&Project::open(&dir, config, &[]).await?)),
         Err(error) => findings.push((
             false,

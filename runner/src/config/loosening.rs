@@ -36,6 +36,8 @@ impl Check {
         };
         let keys = [
             ("run", self.run != old.run),
+            ("format", self.format != old.format),
+            ("pattern", self.pattern != old.pattern),
             ("dir", self.dir != old.dir),
             ("reports", old.reports.iter().any(|glob| !self.reports.contains(glob))),
             ("ignore", self.ignore.iter().any(|glob| !old.ignore.contains(glob))),

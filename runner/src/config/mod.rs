@@ -93,7 +93,7 @@ pub(crate) struct Check {
     /// Globs, relative to this file, for files whose findings are dropped.
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
-    ignore: Vec<Glob>,
+    ignore: Vec<Ignored>,
     /// By rule, or by a prefix that ends in `*`.
     #[serde(default)]
     severity: BTreeMap<String, Severity>,
@@ -127,6 +127,9 @@ fn format_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Glob(pub(crate) String);
+/// With a slash at its start, if it was anchored by one or by `./`.
+#[derive(PartialEq)]
+struct Ignored(Glob);
 struct Timeout(Duration);
 struct SecretPattern(regex::bytes::Regex);
 
@@ -147,6 +150,7 @@ parsed_from_text! {
         name => name.parse().map(Self::Report).map_err(|error| format!("{error}, `{EXIT_CODE}`")),
     };
     Glob: str::parse;
+    Ignored: |text| text.strip_prefix('.').filter(|rest| rest.starts_with(['/', '\\'])).unwrap_or(text).parse().map(Self);
     Timeout: |text| match humantime::parse_duration(text) {
         Ok(duration) if !duration.is_zero() => Ok(Self(duration)),
         _ => Err("a time-out is a length of time with its unit, such as \"90s\" or \"10m\"".into()),
@@ -174,6 +178,22 @@ pub(crate) fn toml_text(bytes: &[u8]) -> String {
 }
 
 impl Config {
+    pub(crate) fn required_in(folder: &Path) -> anyhow::Result<Self> {
+        let path = folder.join(FILE_NAME);
+        anyhow::ensure!(folder.is_dir(), "{} is not a folder", folder.display());
+        anyhow::ensure!(
+            path.exists(),
+            "there is no {}: `checkpost init` writes one, and --report reads existing reports",
+            path.display()
+        );
+        Self::read(&path)
+    }
+
+    pub(crate) fn optional_in(folder: &Path) -> anyhow::Result<Self> {
+        let path = folder.join(FILE_NAME);
+        if path.exists() { Self::read(&path) } else { Ok(Self::default()) }
+    }
+
     pub(crate) fn read(path: &Path) -> anyhow::Result<Self> {
         const LARGEST: u64 = 1 << 20;
         let name = path.display();
@@ -216,7 +236,7 @@ impl Config {
         let defaults = self.default_rules();
         let folder = if folder.is_empty() { String::new() } else { globset::escape(folder) + "/" };
         // As in .gitignore, a folder covers all below it, and a bare name matches at any depth.
-        let ignored = check.ignore.iter().flat_map(|Glob(glob)| {
+        let ignored = check.ignore.iter().flat_map(|Ignored(Glob(glob))| {
             let glob = glob.trim_end_matches('/');
             let depth = if glob.contains('/') { "" } else { "**/" };
             ["", "/**"].map(|below| format!("{folder}{depth}{}{below}", glob.trim_start_matches('/')))
@@ -242,6 +262,11 @@ impl Check {
 
     pub(crate) fn findings_exit_codes(&self) -> Vec<i32> {
         self.findings_exit_codes.clone().unwrap_or_else(|| CheckRules::default().findings_exit_codes)
+    }
+
+    /// Whether an exit code can mean "problems found", which the gate may then let pass.
+    pub(crate) fn may_exit_with_findings(&self) -> bool {
+        self.format != Some(Reading::ExitCode) && !self.findings_exit_codes().is_empty()
     }
 
     pub(crate) fn timeout(&self) -> Duration {

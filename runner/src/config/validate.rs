@@ -39,6 +39,8 @@ fn own_problem(check: &Check) -> Option<(String, &'static str)> {
         && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     let (message, help) = if !is_word {
         ("this id is not valid", "use up to 64 letters, digits, `.`, `_` and `-`")
+    } else if id.parse::<checkpost_protocol::Label>().is_err() {
+        ("this id has the form of a credential, so it would be masked", "choose another")
     } else if check.run.trim().is_empty() {
         ("this check's `run` is empty", "give the command that runs the tool")
     } else if check.format == Some(Reading::ExitCode) && (!check.reports.is_empty() || check.pattern.is_some()) {

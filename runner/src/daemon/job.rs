@@ -9,10 +9,11 @@ use checkpost_protocol::{Label, RunnerEvent, Stage, Trust, routes};
 use checkpost_redact::Redactor;
 use tokio_util::sync::CancellationToken;
 
-use super::{Daemon, source};
+use super::Daemon;
 use crate::artifacts;
 use crate::checks::{self, Comparison, Execution, Progress, Project};
 use crate::config::{self, Config, Mistake};
+use crate::git::source;
 use crate::isolation::Workspace;
 use crate::output::explained;
 use crate::server::{HeldLease, Patience};

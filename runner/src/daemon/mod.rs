@@ -1,7 +1,6 @@
 //! Claims runs and carries them out, until it is told to stop.
 
 pub(crate) mod job;
-pub(crate) mod source;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;

@@ -3,6 +3,7 @@
 mod changes;
 mod merge;
 mod patch;
+pub(crate) mod source;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -82,7 +83,8 @@ impl Git {
             async { tokio::try_join!(waiting, stdout.read_to_end(&mut output), stderr.read_to_end(&mut complaints)) };
         let (status, ..) = tokio::time::timeout(TIMEOUT, finishing).await.context("git timed out")??;
         if !status.success() {
-            bail!("git {} failed: {}", arguments[0], String::from_utf8_lossy(&complaints).trim());
+            let verb = arguments.iter().find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or(&"");
+            bail!("git {verb} failed: {}", String::from_utf8_lossy(&complaints).trim());
         }
         Ok(output)
     }

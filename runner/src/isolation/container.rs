@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::process::Command;
 
 use crate::process::ProcessGroup;
+use crate::process::quoted_for_sh as quoted;
 
 const LONGEST_REMOVAL: Duration = Duration::from_secs(120);
 const OPEN_FILES: u32 = 4096;
@@ -171,8 +172,4 @@ impl Container {
         std::thread::spawn(move || writer.write_all(format!("{{\n{input}}}\n").as_bytes()));
         Ok(group)
     }
-}
-
-fn quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

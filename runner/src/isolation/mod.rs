@@ -1,33 +1,28 @@
 //! Where a daemon's jobs run: in a sandbox on the host, or in containers. See `docs/isolation.md`.
 
+mod cell;
 mod container;
 mod sandbox;
 mod visible;
 mod workspace;
 
 use std::io;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use checkpost_protocol::{Lease, Trust};
 use checkpost_redact::Secrets;
-use tokio::io::AsyncReadExt;
 
+pub(crate) use self::cell::Cell;
+use self::cell::Wall;
 use self::container::{Container, Engine};
 use self::sandbox::Sandbox;
+use self::visible::NAMED_BY_VARIABLES;
 pub(crate) use self::workspace::{WorkFolder, Workspace, create_private};
-use crate::process::{self, ProcessGroup};
 
-/// What builds need in order to find their tools on the host.
-#[rustfmt::skip]
-const HOST_VARIABLES: &[&str] = &[
-    "PATH", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ",
-    "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "JAVA_HOME", "PYENV_ROOT", "DOTNET_ROOT",
-    "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
-];
+/// With those that name their tools' folders, what builds need on the host.
+const HOST_VARIABLES: &[&str] = &["PATH", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "RUSTUP_TOOLCHAIN"];
 /// In a sandbox, the repository's cache stands in for these.
 const HOME_VARIABLES: &[&str] = &["HOME", "CARGO_HOME", "GOPATH", "SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE"];
 const PROXY_VARIABLES: &[&str] = &["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
@@ -74,20 +69,6 @@ enum Method {
     Unconfined,
     Sandbox(Arc<Sandbox>),
     Container(Arc<Engine>),
-}
-
-/// The place of one job.
-pub(crate) struct Cell {
-    wall: Wall,
-    /// The job's whole environment, whatever its repository asks for.
-    variables: Vec<(String, String)>,
-    writable: Vec<PathBuf>,
-}
-
-enum Wall {
-    None,
-    Sandbox(Arc<Sandbox>),
-    Container(Container),
 }
 
 fn own_variables<'a>(names: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = (String, String)> {
@@ -192,11 +173,14 @@ impl Isolation {
 
     fn trusted_cell(&self, workspace: &Workspace, home: PathBuf) -> Cell {
         let (wall, mut variables, home): (_, Vec<_>, _) = match &self.for_trusted {
-            Method::Unconfined => {
-                (Wall::None, own_variables([HOST_VARIABLES, HOME_VARIABLES].concat()).collect(), None)
-            }
+            Method::Unconfined => (
+                Wall::None,
+                own_variables([HOST_VARIABLES, NAMED_BY_VARIABLES, HOME_VARIABLES].concat()).collect(),
+                None,
+            ),
             Method::Sandbox(sandbox) => {
-                let variables = visible::toolchain_variables().chain(own_variables(HOST_VARIABLES.to_vec()));
+                let variables =
+                    visible::toolchain_variables().chain(own_variables([HOST_VARIABLES, NAMED_BY_VARIABLES].concat()));
                 (Wall::Sandbox(Arc::clone(sandbox)), variables.collect(), Some(home))
             }
             Method::Container(engine) => {
@@ -246,60 +230,5 @@ impl Image {
         variables.extend(own_variables(PROXY_VARIABLES.iter().copied()).filter(|_| has_network));
         variables.push(("HOME".into(), workspace.temporary().display().to_string()));
         Cell::new(Wall::Container(container), variables, workspace, None)
-    }
-}
-
-impl Cell {
-    fn new(wall: Wall, mut variables: Vec<(String, String)>, workspace: &Workspace, home: Option<PathBuf>) -> Self {
-        let temporary = ["TMPDIR", "TEMP", "TMP"].map(|name| (name, workspace.temporary()));
-        let folders = temporary.into_iter().chain(home.clone().map(|home| ("HOME", home)));
-        variables.extend(folders.map(|(name, path)| (name.into(), path.display().to_string())));
-        variables.push(("CI".into(), "true".into()));
-        let writable = [workspace.source(), workspace.temporary()].into_iter().chain(home).collect();
-        Self { wall, variables, writable }
-    }
-
-    pub(crate) fn is_confined(&self) -> bool {
-        !matches!(self.wall, Wall::None)
-    }
-
-    /// Containers run one at a time, so that their limits hold for the job.
-    pub(crate) fn most_at_once(&self) -> Option<usize> {
-        matches!(self.wall, Wall::Container(_)).then_some(1)
-    }
-
-    /// Starts a script in `folder`, with its output piped.
-    pub(crate) fn start(&self, script: &str, folder: &Path) -> io::Result<ProcessGroup> {
-        // Without its cache, the sandbox would fail with a code that looks like the script's.
-        self.writable.iter().try_for_each(|folder| workspace::create_private(folder))?;
-        let mut command = match &self.wall {
-            Wall::None => process::shell(script),
-            Wall::Sandbox(sandbox) => sandbox.command(&self.writable, folder, script),
-            Wall::Container(container) => return container.start(&self.writable, &self.variables, folder, script),
-        };
-        command.current_dir(folder).env_clear().envs(self.variables.iter().cloned());
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        ProcessGroup::spawn(command, Stdio::null(), &[])
-    }
-
-    /// In a confined cell, nothing that the script started exists when this has succeeded.
-    pub(crate) async fn stop(&self, mut group: ProcessGroup) -> io::Result<()> {
-        match &self.wall {
-            Wall::None => group.terminate().await,
-            Wall::Sandbox(_) => sandbox::stop(&mut group).await,
-            Wall::Container(container) => container.stop(group).await?,
-        }
-        Ok(())
-    }
-
-    async fn try_out(&self, folder: &Path) -> anyhow::Result<()> {
-        const LONGEST_START: Duration = Duration::from_secs(120);
-        let (mut group, mut complaint) = (self.start("true", folder)?, String::new());
-        let (_stdout, stderr) = group.take_output();
-        let status = tokio::time::timeout(LONGEST_START, group.wait()).await;
-        self.stop(group).await?;
-        stderr.context("it has no output")?.read_to_string(&mut complaint).await?;
-        ensure!(status.context("it did not start in time")??.success(), "{}", complaint.trim());
-        Ok(())
     }
 }

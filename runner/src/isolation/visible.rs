@@ -37,7 +37,7 @@ const BESIDE_PROGRAMS: &[&str] = &[
 const BESIDE_MARKERS: [(&str, &str); 3] = [("src", "pkg/tool"), ("conf", "release"), ("conf", "boot")];
 /// `~/.local/share` holds keyrings too.
 const IN_DOT_LOCAL: &[&str] = &["lib", "pipx/venvs", "share/pipx/venvs", "share/uv/python", "share/uv/tools"];
-const NAMED_BY_VARIABLES: &[&str] = &[
+pub(super) const NAMED_BY_VARIABLES: &[&str] = &[
     "RUSTUP_HOME",
     "GOROOT",
     "JAVA_HOME",

@@ -69,10 +69,7 @@ impl IdentityFolder {
     }
 
     pub(crate) fn save(&self, identity: &Identity) -> anyhow::Result<()> {
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&self.0).with_context(|| format!("cannot create {}", self.0.display()))?;
+        crate::isolation::create_private(&self.0).with_context(|| format!("cannot create {}", self.0.display()))?;
         refuse_wider(&self.0, 0o700)?;
         // A temporary file is made with mode 0600, and takes the old one's place only once it is whole.
         let mut file = tempfile::NamedTempFile::new_in(&self.0)?;

@@ -46,8 +46,12 @@ pub(super) fn is_secret_rule(rule: &str) -> bool {
 
 /// A secret word counts only outside quotes: "`password` is never used" is about a variable.
 pub(super) fn is_secret_message(message: &str) -> bool {
+    let mut quotes = quoted(message).peekable();
     HINTS.is_match(message)
-        && SECRET_MESSAGE.find_iter(message).any(|word| quoted(message).all(|it| !it.contains(&word.start())))
+        && SECRET_MESSAGE.find_iter(message).any(|word| {
+            while quotes.next_if(|quote| quote.end <= word.start()).is_some() {}
+            quotes.peek().is_none_or(|quote| !quote.contains(&word.start()))
+        })
 }
 
 /// The message without what it quotes, if the finding is about a secret.

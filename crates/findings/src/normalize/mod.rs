@@ -105,7 +105,7 @@ impl Normalizer<'_> {
             let about_secret = about_secret || hidden.is_some();
             let message: Message = self.redactor.text(hidden.as_deref().unwrap_or(&message));
 
-            let anchor = match (draft.kind, line) {
+            let anchor = match (draft.kind, line.filter(|line| line.len() <= crate::limits::SOURCE_LINE_BYTES)) {
                 (Kind::Test, _) => Cow::Borrowed(""),
                 (_, Some(line)) => self.safe_line(line, about_secret),
                 (_, None) => Cow::Borrowed(&*message),

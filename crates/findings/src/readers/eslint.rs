@@ -69,7 +69,8 @@ fn add(file: File<'_>, collector: &mut Collector<'_>) {
         let region = Region::new(message.line.0, message.column.0, message.end_line.0);
         let place = collector.place(&file.file_path, region);
         let severity = if message.severity.0 == 1 { Severity::Warning } else { Severity::Error };
-        let snippet = region.line.and_then(|line| lines.get(line.get() as usize - 1)).copied().unwrap_or_default();
+        let snippet = region.line.and_then(|line| lines.get(line.get() as usize - 1)).copied();
+        let snippet = snippet.filter(|line| line.len() <= crate::limits::SOURCE_LINE_BYTES).unwrap_or_default();
         // A file that does not parse was not linted at all.
         let (rule, kind) = if message.fatal { ("parse-error", Kind::Build) } else { (&*message.rule_id, Kind::Lint) };
         collector.add(RawFinding { kind, snippet, ..RawFinding::new(rule, severity, &message.message, place) });

@@ -37,7 +37,7 @@ impl<'a> Head<'a> {
         self.root == Some(name)
     }
 
-    /// Never true of a JSON or XML document, whatever text it carries.
+    /// Never true of an XML document, whatever text it carries.
     pub(super) fn has_line(&self, test: impl Fn(&str) -> bool) -> bool {
         self.root.is_none() && self.text.split(['\n', '\r']).any(test)
     }

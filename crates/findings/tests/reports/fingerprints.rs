@@ -42,3 +42,16 @@ proptest! {
         prop_assert_eq!(before, fingerprints("r", "a", &moved));
     }
 }
+
+#[test]
+fn findings_on_a_minified_line_are_told_apart_by_their_messages_and_outlast_its_edits() {
+    let fingerprints = |statement: &str| {
+        let folder = checkout(&[("a.js", &statement.repeat(100_000))]);
+        let report = rdjsonl(&[("r", "a.js", 1, "x is unused"), ("r", "a.js", 1, "y is unused")]);
+        let findings = try_read(folder.path(), "", report.as_bytes()).unwrap().findings;
+        Vec::from_iter(findings.iter().map(|finding| finding.fingerprint))
+    };
+    let before = fingerprints("f();");
+    assert_ne!(before[0], before[1]);
+    assert_eq!(before, fingerprints("g();"));
+}

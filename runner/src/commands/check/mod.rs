@@ -11,11 +11,10 @@ use tokio_util::sync::CancellationToken;
 
 use self::upload::UploadOptions;
 pub(super) use self::upload::{TargetOptions, Uploader};
-use super::filters::optional_config;
 use crate::actions::{Job, Level, Step};
 use crate::artifacts;
 use crate::checks::{self, Comparison, Execution, Progress, Project};
-use crate::config::{self, Config, Glob};
+use crate::config::{Config, Glob};
 use crate::output::{self, OutputFile, OutputFormat, explained};
 use crate::server::Patience;
 use crate::signals::Signals;
@@ -131,7 +130,7 @@ pub(super) async fn check(
     job: Option<&Job>,
 ) -> anyhow::Result<Checked> {
     let config =
-        if options.report.is_empty() { required_config(&options.dir)? } else { optional_config(&options.dir)? };
+        if options.report.is_empty() { Config::required_in(&options.dir)? } else { Config::optional_in(&options.dir)? };
     let mut secrets = config.secrets();
     let mut project = Project::open(&options.dir, config, &options.report).await?;
     if job.zip(project.commit.as_ref()).is_some_and(|(job, commit)| job.has_checked_out_the_base(&commit.id)) {
@@ -218,15 +217,6 @@ async fn judged(execution: &Arc<Execution>, from: Option<Format>) -> anyhow::Res
         lines.apply(&mut outcome.result, &judge.redactor);
     }
     Ok(outcome)
-}
-
-pub(super) fn required_config(folder: &Path) -> anyhow::Result<Config> {
-    let path = folder.join(config::FILE_NAME);
-    ensure!(folder.is_dir(), "{} is not a folder", folder.display());
-    if !path.exists() {
-        bail!("there is no {}: `checkpost init` writes one, and --report reads existing reports", path.display());
-    }
-    Config::read(&path)
 }
 
 /// The error is a notice, and so is uploaded: it names no path.

@@ -137,7 +137,7 @@ fn javascript(survey: &Survey, dir: &str) -> Vec<Recipe> {
     let script = package["scripts"]["test"].as_str().filter(|script| !script.contains("no test specified"));
     let tests = if uses("vitest") {
         Some(npx("vitest", "run --reporter=junit --outputFile={}").writing("xml"))
-    } else if uses("jest") && uses("jest-junit") {
+    } else if uses("jest") && uses("jest-junit") && !cfg!(windows) {
         let run = "JEST_JUNIT_OUTPUT_FILE={} JEST_JUNIT_REPORT_TEST_SUITE_ERRORS=true npx --no-install jest --ci --reporters=jest-junit";
         Some(Recipe::new("jest", dir, run).writing("xml"))
     } else if let Some(arguments) =
@@ -166,8 +166,13 @@ fn go(survey: &Survey, dir: &str) -> Vec<Recipe> {
 
 fn shell(survey: &Survey) -> Option<Recipe> {
     let folders: BTreeSet<_> = survey.files("", ".sh").map(|file| split(file).0).collect();
-    let globs: Vec<_> =
-        folders.iter().map(|folder| format!("{}/*.sh", quoted(&format!("./{folder}")).trim_end_matches('/'))).collect();
+    let globs: Vec<_> = match cfg!(windows) {
+        // `cmd` expands no glob.
+        true => survey.files("", ".sh").map(|file| quoted(&format!("./{file}"))).collect(),
+        false => {
+            folders.iter().map(|it| format!("{}/*.sh", quoted(&format!("./{it}")).trim_end_matches('/'))).collect()
+        }
+    };
     (!globs.is_empty())
         .then(|| Recipe::new("shellcheck", "", &format!("shellcheck --format=checkstyle {}", globs.join(" "))))
 }
@@ -188,5 +193,10 @@ fn kicad(survey: &Survey) -> impl Iterator<Item = Recipe> {
 /// One word for the shell.
 fn quoted(word: &str) -> String {
     let is_plain = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"./_-".contains(&byte));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    match is_plain {
+        true => word.to_owned(),
+        // No name on Windows has a double quote.
+        false if cfg!(windows) => format!("\"{word}\""),
+        false => crate::process::quoted_for_sh(word),
+    }
 }

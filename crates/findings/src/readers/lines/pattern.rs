@@ -19,6 +19,12 @@ pub struct LinePattern {
     groups: [Option<usize>; GROUPS.len()],
 }
 
+impl PartialEq for LinePattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.regex.as_str() == other.regex.as_str()
+    }
+}
+
 impl FromStr for LinePattern {
     type Err = String;
 

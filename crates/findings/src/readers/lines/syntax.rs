@@ -22,7 +22,7 @@ pub(in crate::readers) fn location(line: &str) -> Option<(&str, Region, &str)> {
     if line.starts_with(char::is_whitespace) {
         return None;
     }
-    memchr::memchr2_iter(b':', b'(', line.as_bytes()).find_map(|at| {
+    let first = memchr::memchr2_iter(b':', b'(', line.as_bytes()).filter(|at| *at > 0).find_map(|at| {
         let (path, mut rest) = line.split_at(at);
         let (separator, closing) = if rest.starts_with('(') { (',', "):") } else { (':', ":") };
         let (mut numbers, mut count) = ([0; 4], 0);
@@ -35,9 +35,9 @@ pub(in crate::readers) fn location(line: &str) -> Option<(&str, Region, &str)> {
         // hadolint and markdownlint put a space, and no colon, before their rule.
         let before_rule = || rest.strip_prefix(' ').filter(|rest| leading_code(rest).is_some());
         let rest = (count > 0).then(|| rest.strip_prefix(closing).or_else(before_rule))??;
-        let is_path = !path.is_empty() && !path.contains(": ") && !path.contains("://") && !path.contains('"');
-        is_path.then(|| (path, Region::new(numbers[0], numbers[1], numbers[2]), rest))
-    })
+        Some((path, Region::new(numbers[0], numbers[1], numbers[2]), rest))
+    });
+    first.filter(|(path, ..)| !path.contains(": ") && !path.contains("://") && !path.contains('"'))
 }
 
 pub(super) fn located(line: &str) -> Option<Diagnostic<'_>> {

@@ -6,10 +6,10 @@ use anyhow::{Context, ensure};
 use checkpost_findings::limits;
 use checkpost_protocol::{GitRef, Lease, Trust};
 
+use super::Git;
 use crate::config;
-use crate::git::Git;
 
-pub(super) async fn check_out(lease: &Lease, mirror_root: Option<&Path>, folder: &Path) -> anyhow::Result<()> {
+pub(crate) async fn check_out(lease: &Lease, mirror_root: Option<&Path>, folder: &Path) -> anyhow::Result<()> {
     let name = &lease.repository;
     let origin = match (mirror_root, &lease.git_url) {
         (Some(root), _) => {
