@@ -1,7 +1,9 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use sea_orm::ActiveModelTrait;
 
 use crate::clock::Clock;
 use crate::error::Result;
@@ -55,7 +57,7 @@ impl StoreOptions {
 
 /// What every command and request works with.
 pub(crate) struct App {
-    pub(crate) store: Store,
+    pub(crate) store: Arc<Store>,
     pub(crate) keys: KeyStore,
     pub(crate) objects: Objects,
     pub(crate) clock: Clock,
@@ -72,7 +74,12 @@ impl App {
 
         let store = Store::open(&data, store::DATA_MIGRATIONS).await.context("cannot open the database")?;
         let keys = KeyStore::open(&keys, &store).await?;
-        let app = Self { store, keys, objects: Objects::open(options.object_store.as_deref(), &folder)?, clock };
+        let app = Self {
+            store: store.into(),
+            keys,
+            objects: Objects::open(options.object_store.as_deref(), &folder)?,
+            clock,
+        };
         objects::bind(&app, options.object_store.as_deref(), &folder).await?;
         tenants::ensure_local(&app).await?;
         Ok(app)
@@ -80,6 +87,13 @@ impl App {
 
     pub(crate) async fn write(&self) -> Result<Tx> {
         self.store.write(&self.clock).await
+    }
+
+    /// One row, in a transaction of its own.
+    pub(crate) async fn change(&self, row: impl ActiveModelTrait) -> Result<()> {
+        let tx = self.write().await?;
+        tx.change(row).await?;
+        tx.commit().await
     }
 
     /// For the frequent requests. See `Commit::Shared`.

@@ -188,6 +188,7 @@ pub(crate) async fn follow(tx: &Tx, vault: &Vault, commit: &CommitId, moved: &[F
         content.fingerprints.insert(0, finding.fingerprint);
         content.fingerprints.truncate(MOST_FINGERPRINTS);
         let sealed = Set(vault.key.seal(&id, &Content { finding, commit: commit.clone(), ..content }));
+        // Not `change`, because it may have been undone meanwhile.
         let change = dismissal::ActiveModel { sealed, ..Default::default() };
         Entity::update_many().set(change).filter(Column::Id.eq(id)).exec(&**tx).await?;
     }

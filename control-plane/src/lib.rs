@@ -21,6 +21,7 @@ mod metrics;
 mod objects;
 mod paging;
 mod private_files;
+mod quickstart;
 mod repositories;
 mod runners;
 mod runs;

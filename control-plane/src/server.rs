@@ -6,23 +6,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use checkpost_protocol::{GitRef, RepositoryName, ServerUrl};
+use checkpost_protocol::ServerUrl;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::access::credentials::{self, Grant};
-use crate::access::{Permission, Principal};
 use crate::app::{App, StoreOptions};
 use crate::clock::Clock;
 use crate::error::Result;
 use crate::github::{GitHub, GitHubOptions};
 use crate::http;
 use crate::lifecycle::{offboarding, sweep};
-use crate::runners::enrollment::{self, Invitation};
 use crate::service::Service;
 use crate::store::settings;
-use crate::{jobs, repositories, runners, runs, tenants};
+use crate::{jobs, runs};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8470";
 const PUBLIC_URL_SETTING: &str = "public_url";
@@ -56,7 +53,7 @@ pub struct ServeOptions {
 }
 
 pub struct Server {
-    service: Arc<Service>,
+    pub(crate) service: Arc<Service>,
     address: SocketAddr,
     tasks: TaskTracker,
 }
@@ -159,49 +156,5 @@ impl Server {
         self.service.stopping.cancel();
         self.tasks.close();
         let _ = tokio::time::timeout(SHUTDOWN_GRACE, self.tasks.wait()).await;
-    }
-
-    /// For `quickstart`: registers a repository in the local tenant, unless it is there.
-    pub async fn add_local_repository(&self, name: &RepositoryName, branch: Option<&GitRef>) -> anyhow::Result<()> {
-        let app = &self.service.app;
-        let tenant = tenants::named(&app.store.reader, tenants::LOCAL).await?;
-        if !repositories::list(&app.store.reader, &tenant.id).await?.iter().any(|it| it.name.eq_ignore_ascii_case(name))
-        {
-            repositories::add(
-                app,
-                &tenant,
-                name,
-                repositories::Settings { default_branch: branch.cloned(), ..Default::default() },
-            )
-            .await?;
-        }
-        Ok(())
-    }
-
-    /// For `quickstart`: an enrollment token, unless `enrolled_as` is still a runner.
-    pub async fn invite_local_runner(&self, enrolled_as: Option<&str>) -> anyhow::Result<Option<String>> {
-        let tx = self.service.app.write().await?;
-        if runners::get(&*tx, enrolled_as.unwrap_or_default()).await?.is_some_and(|runner| runner.revoked_ms.is_none())
-        {
-            return Ok(None);
-        }
-        let name = &format!("quickstart-{}", checkpost_protocol::random_hex::<3>()).parse()?;
-        let invitation = Invitation { name, labels: &[], repositories: &[], writes_baselines: true };
-        let issued =
-            enrollment::invite(&tx, &Principal::Operator, &tenants::named(&*tx, tenants::LOCAL).await?.id, invitation)
-                .await?;
-        tx.commit().await?;
-        Ok(Some(issued.secret))
-    }
-
-    /// For `quickstart`: a link that signs the local tenant's admin in, and opens a run.
-    pub async fn local_sign_in_link(&self, run_id: &str) -> anyhow::Result<String> {
-        let app = &self.service.app;
-        let tx = app.write().await?;
-        let tenant_id = Some(tenants::named(&*tx, tenants::LOCAL).await?.id);
-        let grant = Grant { tenant_id, permission: Permission::Admin, ..Grant::default() };
-        let path = credentials::create_sign_in_link(&tx, grant, Some(run_id)).await?;
-        tx.commit().await?;
-        Ok(public_url(app).await?.join(&path))
     }
 }

@@ -11,7 +11,8 @@ use super::{Permission, Principal};
 use crate::audit::{self, Event};
 use crate::clock::milliseconds;
 use crate::error::{Result, refuse};
-use crate::store::{Tx, stored_enum, table};
+use crate::lifecycle::Scope;
+use crate::store::{self, Tx, stored_enum, table};
 use crate::tenants::{self, Tenant};
 
 /// For enrollment tokens and sign-in links.
@@ -77,7 +78,7 @@ pub(crate) async fn issue(tx: &Tx, kind: Kind, lifetime: Duration, grant: Grant)
         id: tx.new_id(),
         tenant_id,
         kind,
-        digest: hex::encode(Sha256::digest(&secret)),
+        digest: digest(&secret),
         name,
         permission,
         repository_id,
@@ -90,10 +91,14 @@ pub(crate) async fn issue(tx: &Tx, kind: Kind, lifetime: Duration, grant: Grant)
     Ok(Issued { credential, secret })
 }
 
+/// All that is stored of a bearer value.
+pub(crate) fn digest(secret: &str) -> String {
+    hex::encode(Sha256::digest(secret))
+}
+
 /// Live or not.
 pub(crate) async fn find(db: &impl ConnectionTrait, kind: Kind, secret: &str) -> Result<Option<Credential>> {
-    let digest = hex::encode(Sha256::digest(secret));
-    Ok(Entity::find().filter(Column::Digest.eq(digest)).filter(Column::Kind.eq(kind)).one(db).await?)
+    Ok(store::find(db, Column::Digest, digest(secret)).await?.filter(|credential| credential.kind == kind))
 }
 
 /// True for exactly one caller, and only while the credential is live.
@@ -101,14 +106,13 @@ pub(crate) async fn use_up(tx: &Tx, credential: &Credential) -> Result<bool> {
     end(tx, Column::Id.eq(&credential.id).and(Column::ExpiresMs.gt(tx.now))).await
 }
 
-pub(crate) async fn end_invitations(tx: &Tx, runner_id: &str) -> Result<()> {
-    end(tx, Column::RunnerId.eq(runner_id)).await.map(drop)
+pub(crate) async fn end_invitations(tx: &Tx, tenant_id: &str, runner_id: &str) -> Result<()> {
+    end(tx, Column::TenantId.eq(tenant_id).and(Column::RunnerId.eq(runner_id))).await.map(drop)
 }
 
 /// Ends all of a tenant's, or only those that are limited to one repository.
 pub(crate) async fn end_all(tx: &Tx, tenant_id: &str, repository_id: Option<&str>) -> Result<()> {
-    let of_tenant = Column::TenantId.eq(tenant_id);
-    end(tx, repository_id.map_or(of_tenant, |id| Column::RepositoryId.eq(id))).await.map(drop)
+    end(tx, Scope { tenant_id, repository_id }.rows()).await.map(drop)
 }
 
 async fn end(tx: &Tx, which: Expr) -> Result<bool> {
@@ -152,6 +156,9 @@ pub(crate) async fn create_sign_in_link(tx: &Tx, grant: Grant, run_id: Option<&s
 
 /// Trades a sign-in link for a session's secret.
 pub(crate) async fn start_session(tx: &Tx, link: Credential) -> Result<Option<String>> {
+    if let Some(tenant_id) = &link.tenant_id {
+        crate::tenants::lock_shared(tx, tenant_id).await?;
+    }
     if !use_up(tx, &link).await? {
         return Ok(None);
     }

@@ -4,6 +4,7 @@ pub(crate) mod memory;
 pub(crate) mod publishing;
 pub(crate) mod reports;
 pub(crate) mod settings;
+mod starting;
 pub(crate) mod tasks;
 pub(crate) mod triggers;
 pub(crate) mod usage;

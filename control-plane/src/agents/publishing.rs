@@ -3,12 +3,11 @@
 use checkpost_findings::render::{code, fence_for};
 use checkpost_github::{Method, marker};
 use checkpost_protocol::agents::{Status, TaskReport};
-use sea_orm::sea_query::Expr;
 use sea_orm::*;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::tasks::{self, Column, Entity, Kind, Task, TaskLine};
+use super::tasks::{self, Kind, Task, TaskLine};
 use super::{Verdict, reports};
 use crate::access::Principal::System;
 use crate::audit::{self, Event};
@@ -159,13 +158,8 @@ pub(crate) async fn comment(service: &Service, run: &Run, check_run_url: Option<
     let db = &service.app.store.reader;
     let Some(task) = tasks::of(db, run).await? else { return Ok(()) };
     if task.check_run_url != check_run_url {
-        let tx = service.app.write().await?;
-        Entity::update_many()
-            .col_expr(Column::CheckRunUrl, Expr::value(check_run_url))
-            .filter(Column::RunId.eq(&run.id))
-            .exec(&*tx)
-            .await?;
-        tx.commit().await?;
+        let (run_id, check_run_url) = (Unchanged(run.id.clone()), Set(check_run_url));
+        service.app.change(tasks::task::ActiveModel { run_id, check_run_url, ..Default::default() }).await?;
     }
     let latest = tasks::on_number(&task.repository_id, task.number, &task.agent).one(db).await?;
     let remote =

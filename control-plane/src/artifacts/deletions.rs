@@ -104,6 +104,8 @@ pub(crate) async fn restore(app: &App, tx: &Tx, scope: Scope<'_>) -> Result<()> 
     let in_scope = pending()
         .filter(Column::TenantId.eq(scope.tenant_id))
         .apply_if(scope.repository_id, |all, id| all.filter(Column::RepositoryId.eq(id)));
+    // A store that does not answer must not keep the hold from standing, and the hold stops the jobs anyway.
+    let deadline = tokio::time::Instant::now() + std::time::Duration::from_secs(5);
     for deletion in in_scope.all(&**tx).await? {
         let Some(vault) = Vault::unless_erased(app, repositories::get(&**tx, &deletion.repository_id).await?).await?
         else {
@@ -111,12 +113,8 @@ pub(crate) async fn restore(app: &App, tx: &Tx, scope: Scope<'_>) -> Result<()> 
         };
         let artifact: Artifact =
             vault.key.open(&format!("deletion/{}", deletion.id), &deletion.sealed_artifact.unwrap_or_default())?;
-        // A store that does not answer must not keep the hold from standing, and the hold stops the job anyway.
-        let stored = tokio::time::timeout(
-            std::time::Duration::from_secs(5),
-            app.objects.stored_bytes(&Locator::parse(&artifact.locator)?),
-        )
-        .await;
+        let stored =
+            tokio::time::timeout_at(deadline, app.objects.stored_bytes(&Locator::parse(&artifact.locator)?)).await;
         if matches!(stored, Ok(Ok(bytes)) if bytes != Some(artifact.stored_bytes as u64)) {
             continue;
         }

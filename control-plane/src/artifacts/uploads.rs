@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use super::deletions::{self, Reason};
 use super::{Artifact, Column, Entity};
 use crate::access::Principal;
+use crate::access::credentials;
 use crate::access::credentials::SINGLE_USE_LIFETIME;
 use crate::app::App;
 use crate::audit::{self, Event};
@@ -20,7 +21,7 @@ use crate::jobs::{self, Owner, Work};
 use crate::lifecycle::{Scope, holds, policies};
 use crate::objects::{Blob, Locator};
 use crate::runners::Runner;
-use crate::runs::{Origin, Run, Vault, attempts};
+use crate::runs::{self, Origin, Run, Vault, attempts};
 use crate::store::{Tx, table};
 use crate::{repositories, tenants};
 
@@ -45,11 +46,33 @@ struct Object {
     stored_bytes: i64,
 }
 
-/// One declared file, in a run that is locked.
+/// One declared file.
 struct Declared<'a> {
     run: &'a Run,
     vault: &'a Vault,
     file: &'a protocol::Artifact,
+}
+
+/// An artifact with the same bytes, whose object was whole just now.
+pub(crate) struct Twin(Artifact);
+
+/// Before the transaction, so that a slow object store keeps no writer waiting.
+pub(crate) async fn twin(
+    app: &App,
+    runner: &Runner,
+    lease_id: &str,
+    file: &protocol::Artifact,
+) -> Result<Option<Twin>> {
+    let db = &app.store.reader;
+    let Some(run) = runs::find(db, &attempts::held_by(db, runner, lease_id).await?.run_id).await? else {
+        return Ok(None);
+    };
+    let digest = Declared { run: &run, vault: &Vault::for_run(app, db, &run).await?, file }.content_digest();
+    let twins =
+        Entity::find().filter(Column::RepositoryId.eq(&run.repository_id)).filter(Column::ContentDigest.eq(digest));
+    let Some(twin) = twins.order_by_desc(Column::Id).one(db).await? else { return Ok(None) };
+    let stored_bytes = app.objects.stored_bytes(&Locator::parse(&twin.locator)?).await?;
+    Ok((stored_bytes == Some(twin.stored_bytes as u64)).then_some(Twin(twin)))
 }
 
 /// The capability, unless the repository already has the bytes.
@@ -59,6 +82,7 @@ pub(crate) async fn declare(
     runner: &Runner,
     lease_id: &str,
     file: &protocol::Artifact,
+    twin: Option<Twin>,
 ) -> Result<Option<String>> {
     let run = attempts::lock_live(tx, Some(runner), lease_id).await?;
     if matches!(run.origin, Origin::Queue | Origin::Task) && !run.trusted {
@@ -90,11 +114,8 @@ pub(crate) async fn declare(
     {
         return Ok(None);
     }
-    let twins = Entity::find()
-        .filter(Column::RepositoryId.eq(&run.repository_id))
-        .filter(Column::ContentDigest.eq(declared.content_digest()));
-    if let Some(Artifact { locator, stored_bytes, .. }) = twins.order_by_desc(Column::Id).one(&**tx).await?
-        && app.objects.stored_bytes(&Locator::parse(&locator)?).await? == Some(stored_bytes as u64)
+    if let Some(Twin(Artifact { id, locator, stored_bytes, .. })) = twin
+        && Entity::find_by_id(id).exists(&**tx).await?
     {
         return declared.store(tx, tx.new_id(), Object { locator, stored_bytes }).await.map(|()| None);
     }
@@ -104,7 +125,7 @@ pub(crate) async fn declare(
         tenant_id: run.tenant_id.clone(),
         run_id: run.id.clone(),
         attempt_id: lease_id.into(),
-        digest: hex::encode(Sha256::digest(&capability)),
+        digest: credentials::digest(&capability),
         sealed_declaration: vault.key.seal(&id, file),
         expires_ms: tx.now + milliseconds(SINGLE_USE_LIFETIME),
         is_used: false,
@@ -121,7 +142,7 @@ pub(crate) async fn receive(
     let invalid =
         || refuse(ErrorCode::InvalidToken, "the capability is unknown, used or expired: declare the artifact again");
     let unused = upload::Entity::find()
-        .filter(upload::Column::Digest.eq(hex::encode(Sha256::digest(capability))))
+        .filter(upload::Column::Digest.eq(credentials::digest(capability)))
         .filter(upload::Column::IsUsed.eq(false));
     let found = unused.clone().one(&app.store.reader).await?.ok_or_else(invalid)?;
     let tx = app.write().await?;

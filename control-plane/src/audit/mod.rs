@@ -189,7 +189,7 @@ pub(crate) async fn record_alone(
     subject: &str,
     event: Event<'_>,
 ) -> Result<()> {
-    let tx = app.write().await?;
+    let tx = app.write_shared().await?;
     record(&tx, tenant_id, actor, subject, event).await?;
     tx.commit().await
 }

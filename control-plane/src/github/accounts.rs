@@ -4,7 +4,7 @@
 use checkpost_protocol::Label;
 
 use super::erased::{self, Id};
-use super::inbox::Outcome;
+use super::inbox::{Found, Outcome};
 use super::installations;
 use super::payloads::{Account, AccountAction, Action, Delivered, Purchase, RepositoryAction, RepositoryFacts};
 use crate::access::Principal::System;
@@ -17,9 +17,6 @@ use crate::repositories::{self, GitHubIds, Repository};
 use crate::service::Service;
 use crate::store::Tx;
 use crate::tenants::{self, Tenant};
-
-/// Or else why the delivery is ignored.
-type Found<T> = Result<std::result::Result<T, &'static str>>;
 
 pub(super) struct Accounts<'a> {
     pub(super) service: &'a Service,

@@ -64,9 +64,7 @@ impl CheckRun {
     }
 
     async fn save(&self, service: &Service) -> Result<()> {
-        let tx = service.app.write().await?;
-        tx.save(self.clone().into_active_model()).await?;
-        tx.commit().await
+        service.app.change(self.clone().into_active_model().reset_all()).await
     }
 }
 

@@ -134,9 +134,7 @@ pub(crate) async fn advance(service: &Service, id: &str) -> Result<Progress> {
 
 impl Dispatch {
     async fn save(&self, service: &Service) -> Result<()> {
-        let tx = service.app.write().await?;
-        tx.save(self.clone().into_active_model()).await?;
-        tx.commit().await
+        service.app.change(self.clone().into_active_model().reset_all()).await
     }
 
     async fn send(&mut self, service: &Service, remote: &Remote, commit: &str) -> Result<Progress> {

@@ -35,6 +35,9 @@ table!(delivery = "deliveries" {
 });
 pub(super) use delivery::{Column, Entity, Model as Delivery};
 
+/// Or else why the delivery is ignored.
+pub(crate) type Found<T> = Result<std::result::Result<T, &'static str>>;
+
 pub(crate) enum Outcome {
     Run(String),
     /// It changed an account, a repository or a run.

@@ -6,8 +6,8 @@ use axum::extract::State;
 use checkpost_protocol::agents::*;
 use checkpost_protocol::routes;
 
-use super::body::{self, Id};
-use super::signed::{Signed, Unverified, signed_bytes, signed_json};
+use super::body::Id;
+use super::signed::{Signed, Unverified, signed_json, signed_json_within};
 use super::{Routes, Shared};
 use crate::agents::{memory, reports};
 use crate::error::Result;
@@ -22,7 +22,7 @@ async fn git_access(State(service): Shared, signed: Signed, Id(lease): Id, body:
 }
 
 async fn envelope(State(service): Shared, signed: Signed, Id(lease): Id, body: Body) -> Result<Json<Judged>> {
-    let report = body::json(&signed_bytes(&signed.headers, body, REPORT_BYTES).await?)?;
+    let report = signed_json_within(&signed.headers, body, REPORT_BYTES).await?;
     let tx = signed.begin(&service.app).await?;
     let judged = reports::judge(&service.app, &tx, &signed.runner, &lease, report).await?;
     tx.commit().await.map(|()| Json(judged))

@@ -165,9 +165,19 @@ async fn declare_artifact(
     body: Body,
 ) -> Result<Json<UploadGrant>> {
     let declared = signed_json(&signed.headers, body).await?;
+    let twin = uploads::twin(&service.app, &signed.runner, &lease, &declared).await?;
     let tx = signed.begin(&service.app).await?;
-    let capability = uploads::declare(&service.app, &tx, &signed.runner, &lease, &declared).await?;
+    let capability = uploads::declare(&service.app, &tx, &signed.runner, &lease, &declared, twin).await?;
     tx.commit().await.map(|()| Json(UploadGrant { capability }))
+}
+
+/// For work that takes a whole core, and much memory.
+async fn on_a_slot<T: Send + 'static>(
+    service: &Service,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let slot = Arc::clone(&service.result_slots).acquire_owned().await;
+    tokio::task::spawn_blocking(move || (work(), slot).0).await?
 }
 
 async fn result(State(service): Shared, signed: Signed, Id(lease): Id, body: Body) -> Acknowledgement {
@@ -180,17 +190,20 @@ async fn result(State(service): Shared, signed: Signed, Id(lease): Id, body: Bod
         let digest = expected.digest(&json);
         expected.seal(body::json(&json)?, digest, evidence)?
     } else {
-        let slot = Arc::clone(&service.result_slots).acquire_owned().await;
-        let sealing = tokio::task::spawn_blocking(move || {
-            let _slot = slot;
+        let sealing = on_a_slot(&service, move || {
             let json = body::decompressed(&headers, bytes, limits::RESULT_BYTES)?;
             let (result, (depth, digest)) =
                 rayon::join(|| body::parse(&json), || (body::check_depth(&json), expected.digest(&json)));
             expected.seal(depth.and(result)?, digest, evidence)
         });
-        sealing.await??
+        sealing.await?
     };
-    let complete = sealed.complete(&service.app).await?;
+    let complete = if sealed.must_read_baseline() {
+        let (app, runtime) = (Arc::clone(&service.app), tokio::runtime::Handle::current());
+        on_a_slot(&service, move || runtime.block_on(sealed.complete(&app))).await?
+    } else {
+        sealed.complete(&service.app).await?
+    };
     let tx = signed.begin(&service.app).await?;
     complete.store(&tx).await?;
     acknowledge(tx).await

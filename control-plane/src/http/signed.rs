@@ -89,5 +89,13 @@ pub(super) async fn signed_bytes(headers: &HeaderMap, body: Body, limit: usize) 
 }
 
 pub(super) async fn signed_json<T: DeserializeOwned>(headers: &HeaderMap, body: Body) -> Result<T> {
-    body::json(&body::decompressed(headers, signed_bytes(headers, body, REQUEST_BYTES).await?, REQUEST_BYTES)?)
+    signed_json_within(headers, body, REQUEST_BYTES).await
+}
+
+pub(super) async fn signed_json_within<T: DeserializeOwned>(
+    headers: &HeaderMap,
+    body: Body,
+    limit: usize,
+) -> Result<T> {
+    body::json(&body::decompressed(headers, signed_bytes(headers, body, limit).await?, limit)?)
 }

@@ -36,7 +36,7 @@ impl Rule {
     }
 
     pub(super) fn due(&self, now: i64) -> Expr {
-        self.rows.clone().and(Expr::cust(format!("({}) <= {now}", self.deadline)))
+        self.rows.clone().and(Expr::cust(format!("({})", self.deadline)).lte(now))
     }
 
     /// The repository whose holds count, if the rule is about only one.

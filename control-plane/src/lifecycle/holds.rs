@@ -9,22 +9,21 @@ use std::time::Duration;
 use checkpost_findings::Message;
 use checkpost_protocol::ErrorCode;
 use schemars::JsonSchema;
-use sea_orm::sea_query::Expr;
 use sea_orm::*;
 use serde::Serialize;
 
+use super::leases::{is_locked, with_lease};
 use super::{Scope, erasures};
 use crate::access::Principal;
 use crate::app::App;
 use crate::artifacts::deletions;
 use crate::audit::{self, Event};
-use crate::clock::{HOUR_MS, milliseconds, timestamp};
+use crate::clock::{HOUR_MS, timestamp};
 use crate::error::{Error, Result, refuse};
 use crate::sealing::SealingKey;
 use crate::store::{Tx, settings, table};
 use crate::{jobs, repositories, tenants};
 
-const LEASE: Duration = Duration::from_secs(60);
 const PAUSED_SETTING: &str = "awaits_holds";
 const LOCK_POLL: Duration = Duration::from_millis(10);
 
@@ -38,14 +37,6 @@ table!(hold = "holds" {
     pub released_ms: Option<i64>,
 });
 use hold::{Column, Entity, Model as Hold};
-
-table!(lock = "tenant_locks" {
-    #[sea_orm(primary_key, auto_increment = false)]
-    pub id: String,
-    pub tenant_id: Option<String>,
-    pub is_exclusive: bool,
-    pub expires_ms: i64,
-});
 
 /// A transaction in which a scope is known to be under no hold. Whatever deletes a tenant's rows asks for one.
 pub(crate) struct Unheld<'a> {
@@ -107,52 +98,6 @@ pub(crate) async fn unless_held<'a>(tx: &'a Tx, scope: Scope<'_>) -> Result<Opti
 /// What a job answers when a hold stops it. Releasing the hold wakes it sooner.
 pub(super) fn blocked(now: i64) -> Error {
     Error::NotBefore(now + HOUR_MS)
-}
-
-async fn is_locked(tx: &Tx, tenant_id: &str, exclusively: bool) -> Result<bool> {
-    let live = lock::Entity::find()
-        .filter(lock::Column::TenantId.eq(tenant_id).or(lock::Column::TenantId.is_null()))
-        .filter(lock::Column::ExpiresMs.gt(tx.now));
-    Ok(live.filter(lock::Column::IsExclusive.eq(exclusively)).exists(&**tx).await?)
-}
-
-/// Commits the lease, and keeps it until `step` has ended.
-async fn with_lease<T>(
-    app: &App,
-    tx: Tx,
-    tenant_id: Option<&str>,
-    is_exclusive: bool,
-    step: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    let id = tx.new_id();
-    tx.insert(
-        lock::Model {
-            id: id.clone(),
-            tenant_id: tenant_id.map(String::from),
-            is_exclusive,
-            expires_ms: tx.now + milliseconds(LEASE),
-        }
-        .into_active_model(),
-    )
-    .await?;
-    tx.commit().await?;
-    let renewing = async {
-        loop {
-            tokio::time::sleep(LEASE / 4).await;
-            let tx = app.write().await?;
-            let renewal = lock::Entity::update_many()
-                .col_expr(lock::Column::ExpiresMs, Expr::value(tx.now + milliseconds(LEASE)));
-            renewal.filter(lock::Column::Id.eq(&id)).exec(&*tx).await?;
-            tx.commit().await?;
-        }
-    };
-    let outcome = tokio::select! {
-        outcome = step => outcome,
-        failure = renewing => failure,
-    };
-    let tx = app.write().await?;
-    lock::Entity::delete_by_id(&id).exec(&*tx).await?;
-    tx.commit().await.and(outcome)
 }
 
 /// Runs a step that destroys something outside the database. Under a hold, the answer is to wait.

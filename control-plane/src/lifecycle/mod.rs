@@ -6,6 +6,7 @@ pub(crate) mod expiry;
 pub(crate) mod exports;
 pub(crate) mod holds;
 pub(crate) mod inventory;
+mod leases;
 pub(crate) mod offboarding;
 pub(crate) mod pack;
 pub(crate) mod policies;

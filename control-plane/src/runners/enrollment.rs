@@ -26,6 +26,7 @@ pub(crate) async fn invite(tx: &Tx, who: &Principal, tenant_id: &str, invitation
     let taken = || {
         refuse(ErrorCode::Conflict, format!("the runner {name} is enrolled: revoke it first, or choose another name"))
     };
+    tenants::lock_shared(tx, tenant_id).await?;
     match super::lock(tx, tenant_id, name).await? {
         Some(earlier) if earlier.key_id.is_some() => return Err(taken()),
         Some(earlier) => super::revoke(tx, who, tenant_id, &earlier.id).await?,
@@ -127,10 +128,11 @@ async fn set_key(tx: &Tx, runner: &Runner, key: &PublicKey, event: Event<'_>) ->
         ));
     }
     let change = runner::ActiveModel {
+        id: Unchanged(runner.row.id.clone()),
         key_id: Set(Some(key.thumbprint())),
         public_key: Set(Some((*key).into())),
         ..Default::default()
     };
-    Entity::update_many().set(change).filter(Column::Id.eq(&runner.row.id)).exec(&**tx).await?;
+    tx.change(change).await?;
     audit::record(tx, &runner.row.tenant_id, &runner.principal(), &runner.row.id, event).await
 }

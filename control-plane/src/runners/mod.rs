@@ -4,6 +4,8 @@ pub(crate) mod enrollment;
 pub(crate) mod nonces;
 pub(crate) mod view;
 
+use std::collections::HashMap;
+
 use checkpost_protocol::{ErrorCode, PublicKey};
 use sea_orm::sea_query::{Expr, LockType};
 use sea_orm::*;
@@ -119,17 +121,17 @@ pub(crate) async fn confirm(tx: &Tx, runner: &Runner) -> Result<()> {
 }
 
 pub(crate) async fn list(db: &impl ConnectionTrait, tenant_id: &str) -> Result<Vec<Runner>> {
-    let mut runners = Vec::new();
-    for row in Entity::find()
-        .filter(Column::TenantId.eq(tenant_id))
-        .filter(Column::IsJob.eq(false))
-        .order_by_asc(Column::Id)
-        .all(db)
-        .await?
-    {
-        runners.push(Runner::load(db, row).await?);
+    let enrolled = Entity::find().filter(Column::TenantId.eq(tenant_id)).filter(Column::IsJob.eq(false));
+    let theirs = scope::Column::RunnerId.in_subquery(enrolled.clone().select_only().column(Column::Id).into_query());
+    let (rows, mut scopes) = (enrolled.order_by_asc(Column::Id).all(db).await?, HashMap::<_, Vec<_>>::new());
+    for scope in scope::Entity::find().filter(theirs).all(db).await? {
+        scopes.entry(scope.runner_id).or_default().push(scope.repository_id);
     }
-    Ok(runners)
+    let runner = |row: runner::Model| Runner {
+        repository_ids: (!row.all_repositories).then(|| scopes.remove(&row.id).unwrap_or_default()),
+        row,
+    };
+    Ok(rows.into_iter().map(runner).collect())
 }
 
 /// One that is not revoked, by id or by name.
@@ -153,11 +155,12 @@ pub(crate) async fn any_seen_since(db: &impl ConnectionTrait, repository: &Repos
 /// A runner that only uploads from some CI takes no queued run.
 pub(crate) async fn note_claim(tx: &Tx, runner: &Runner) -> Result<()> {
     if !runner.row.is_daemon {
-        Entity::update_many()
-            .col_expr(Column::IsDaemon, Expr::value(true))
-            .filter(Column::Id.eq(&runner.row.id))
-            .exec(&**tx)
-            .await?;
+        tx.change(runner::ActiveModel {
+            id: Unchanged(runner.row.id.clone()),
+            is_daemon: Set(true),
+            ..Default::default()
+        })
+        .await?;
     }
     Ok(())
 }
@@ -167,12 +170,9 @@ pub(crate) async fn revoke(tx: &Tx, who: &Principal, tenant_id: &str, id_or_name
     let missing =
         || refuse(ErrorCode::NotFound, format!("there is no runner {id_or_name} to revoke: `runner list` shows them"));
     let id = lock(tx, tenant_id, id_or_name).await?.ok_or_else(missing)?.id;
-    Entity::update_many()
-        .col_expr(Column::RevokedMs, Expr::value(tx.now))
-        .filter(Column::Id.eq(&id))
-        .exec(&**tx)
+    tx.change(runner::ActiveModel { id: Unchanged(id.clone()), revoked_ms: Set(Some(tx.now)), ..Default::default() })
         .await?;
-    credentials::end_invitations(tx, &id).await?;
+    credentials::end_invitations(tx, tenant_id, &id).await?;
     audit::record(tx, tenant_id, who, &id, Event::RunnerRevoked).await?;
     runs::attempts::take_back_from(tx, who, &id).await
 }

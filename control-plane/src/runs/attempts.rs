@@ -24,7 +24,7 @@ use crate::store::{self, Tx};
 const MOST_ATTEMPTS: i32 = 3;
 
 /// Another runner's lease is refused just as one that does not exist.
-pub(super) async fn held_by(db: &impl ConnectionTrait, runner: &Runner, lease_id: &str) -> Result<Attempt> {
+pub(crate) async fn held_by(db: &impl ConnectionTrait, runner: &Runner, lease_id: &str) -> Result<Attempt> {
     let attempt = store::find(db, Column::Id, lease_id).await?.filter(|attempt| attempt.runner_id == runner.row.id);
     attempt.ok_or_else(|| refuse(ErrorCode::NotFound, "this runner has no such lease"))
 }
@@ -156,8 +156,7 @@ pub(super) async fn end_current(tx: &Tx, run: &Run, ending: Ending) -> Result<()
 }
 
 pub(super) async fn end(tx: &Tx, attempt: &Attempt, ending: Ending, result_digest: Option<String>) -> Result<()> {
-    let (ending, ended_ms, result_digest) = (Set(Some(ending)), Set(Some(tx.now)), Set(result_digest));
-    let id = Unchanged(attempt.id.clone());
-    tx.change(attempt::ActiveModel { id, ending, ended_ms, result_digest, ..Default::default() }).await?;
+    let (id, ending, result_digest) = (Unchanged(attempt.id.clone()), Set(Some(ending)), Set(result_digest));
+    tx.change(attempt::ActiveModel { id, ending, result_digest, ..Default::default() }).await?;
     jobs::withdraw(tx, &Work::ExpireLease { attempt_id: attempt.id.clone() }).await
 }

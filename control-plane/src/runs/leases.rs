@@ -122,7 +122,6 @@ pub(crate) async fn grant(
         started_ms: tx.now,
         lease_until_ms: tx.now + milliseconds(lease),
         ending: None,
-        ended_ms: None,
         result_digest: None,
     };
     tx.insert(attempt.clone().into_active_model()).await?;

@@ -105,6 +105,10 @@ impl Expected {
 }
 
 impl Sealed {
+    pub(crate) fn must_read_baseline(&self) -> bool {
+        self.summary.result.baseline.as_ref().is_some_and(|it| it.fixed > 0)
+    }
+
     /// Adds the summary, and the fixed findings: the runner knows only how many, and the baseline's run has their text.
     pub(crate) async fn complete(mut self, app: &App) -> Result<Complete> {
         let (Expected { run, vault, .. }, Summary { result, index, .. }) = (&self.expected, &mut self.summary);

@@ -122,7 +122,6 @@ table!(attempt = "attempts" {
     pub started_ms: i64,
     pub lease_until_ms: i64,
     pub ending: Option<super::Ending>,
-    pub ended_ms: Option<i64>,
     pub result_digest: Option<String>,
 });
 

@@ -1,4 +1,4 @@
-//! All that differs between SQLite and PostgreSQL.
+//! Connecting to SQLite or PostgreSQL, and the SQL that differs between them.
 
 use std::path::PathBuf;
 use std::time::Duration;

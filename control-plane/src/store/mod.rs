@@ -86,7 +86,7 @@ pub(crate) struct Store {
 }
 
 /// A write transaction, and the time at which it began. On SQLite it excludes all others. On PostgreSQL it does
-/// not, so whatever is read in order to be changed is read with `lock_exclusive`: a tenant, then a runner, then a run,
+/// not, so whatever is read in order to be changed is locked: a tenant, then a runner, then a run,
 /// then its repository.
 pub(crate) struct Tx {
     transaction: Db,

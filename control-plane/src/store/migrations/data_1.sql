@@ -73,6 +73,7 @@ CREATE TABLE runners (
     revoked_ms BIGINT,
     UNIQUE (tenant_id, id)
 );
+CREATE INDEX runners_by_kind ON runners (tenant_id, is_job, id);
 CREATE UNIQUE INDEX runners_by_name ON runners (tenant_id, name) WHERE revoked_ms IS NULL AND NOT is_job;
 
 CREATE TABLE runner_repositories (
@@ -173,7 +174,6 @@ CREATE TABLE attempts (
     started_ms BIGINT NOT NULL,
     lease_until_ms BIGINT NOT NULL,
     ending TEXT,
-    ended_ms BIGINT,
     result_digest TEXT,
     UNIQUE (run_id, number),
     UNIQUE (runner_id, request_id),
@@ -265,6 +265,7 @@ CREATE TABLE uploads (
     FOREIGN KEY (tenant_id, run_id) REFERENCES runs (tenant_id, id)
 );
 CREATE INDEX uploads_by_run ON uploads (run_id, tenant_id);
+CREATE INDEX uploads_by_tenant ON uploads (tenant_id);
 
 -- Until it has an outcome, it keeps the artifact's row, so that a hold can bring that back.
 CREATE TABLE deletions (
@@ -292,6 +293,7 @@ CREATE TABLE retention_policies (
     PRIMARY KEY (scope_id, class),
     FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
 );
+CREATE INDEX retention_policies_by_tenant ON retention_policies (tenant_id);
 
 CREATE TABLE holds (
     id TEXT PRIMARY KEY,
@@ -327,6 +329,7 @@ CREATE TABLE exports (
     expires_ms BIGINT NOT NULL,
     FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
 );
+CREATE INDEX exports_by_tenant ON exports (tenant_id);
 
 -- It outlasts the repository that it names.
 CREATE TABLE erasures (
@@ -372,6 +375,7 @@ CREATE TABLE heads (
     PRIMARY KEY (repository_id, ref_digest),
     FOREIGN KEY (tenant_id, repository_id) REFERENCES repositories (tenant_id, id)
 );
+CREATE INDEX heads_by_tenant ON heads (tenant_id, repository_id);
 
 CREATE TABLE check_runs (
     run_id TEXT PRIMARY KEY,
@@ -461,6 +465,7 @@ CREATE TABLE tasks (
 );
 CREATE INDEX tasks_by_number ON tasks (repository_id, number);
 CREATE INDEX tasks_by_tenant ON tasks (tenant_id, run_id);
+CREATE INDEX open_tasks ON tasks (tenant_id, ended_ms) WHERE ended_ms IS NULL;
 CREATE INDEX tasks_by_time ON tasks (tenant_id, created_ms);
 
 CREATE TABLE agent_usage (
@@ -516,6 +521,7 @@ CREATE TABLE jobs (
     failure TEXT
 );
 CREATE INDEX jobs_by_due_time ON jobs (due_ms);
+CREATE INDEX jobs_by_tenant ON jobs (tenant_id) WHERE tenant_id IS NOT NULL;
 CREATE INDEX jobs_by_lane ON jobs (lane, due_ms);
 
 CREATE TABLE audit_events (

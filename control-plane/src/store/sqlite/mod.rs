@@ -1,5 +1,5 @@
 //! Runs SQLite on the caller's thread, because handing a statement to another costs several times as much as most take.
-//! Only what can be slow goes to another: a commit, and a long query.
+//! Commits go to another, and so do long queries outside a transaction.
 
 mod readers;
 mod statements;

@@ -14,8 +14,9 @@ use tokio::task::spawn_blocking;
 use super::{failed, statements};
 use crate::store::engine::WAIT;
 
-const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;
-    PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8000; PRAGMA wal_autocheckpoint = 4000";
+const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+    PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;
+    PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8000; PRAGMA wal_autocheckpoint = 4000";
 /// While another process writes. A busy server leaves only short gaps, so there is no back-off.
 const TRY_AGAIN_AFTER: Duration = Duration::from_millis(1);
 
