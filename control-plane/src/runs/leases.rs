@@ -45,12 +45,17 @@ fn eligible(runner: &Runner, claim: &Claim) -> Select<run::Entity> {
         .and_where(label::Column::Label.is_not_in(runner.labels()))
         .to_owned();
     let is_check = run::Column::Origin.eq(Origin::Queue).and(run::Column::Trusted.is_in([true, !claim.safe_mode]));
+    // Put so, only the queue's index serves. With plain equalities, a planner may go through the runs that are over.
+    let repository = Expr::cust("(runs.repository_id || '')");
+    let place = || Expr::tuple([run::Column::State, run::Column::TenantId].map(|column| column.into_expr()));
+    let queue = || Expr::tuple([State::Queued.into(), Expr::val(&runner.row.tenant_id)]);
     run::Entity::find()
-        .filter(run::Column::State.eq(State::Queued))
+        .filter(place().gte(queue()).and(place().lte(queue())))
         .filter(is_check.or(tasks::is_for(&claim.agents)))
-        .filter(run::Column::TenantId.eq(&runner.row.tenant_id))
-        .apply_if(runner.repository_ids.as_ref(), |runs, ids| runs.filter(run::Column::RepositoryId.is_in(ids)))
+        .apply_if(runner.repository_ids.as_ref(), |runs, ids| runs.filter(repository.is_in(ids)))
         .filter(Expr::not_exists(unmet))
+        .order_by_asc(run::Column::State)
+        .order_by_asc(run::Column::TenantId)
         .order_by_asc(run::Column::Id)
 }
 

@@ -40,6 +40,12 @@ pub(crate) struct Front {
     must_look: bool,
 }
 
+impl Waiting {
+    fn has_front(&self) -> bool {
+        self.lines.values().filter_map(Weak::upgrade).any(|line| line.0.try_lock().is_err())
+    }
+}
+
 impl Line {
     /// The next in line waits until the answer is dropped.
     pub(crate) async fn wait_for_run<F: Future<Output = Result<bool>>>(
@@ -86,19 +92,9 @@ impl Wakeups {
             waiting.lines.retain(|_, line| line.strong_count() > 0);
             !waiting.lines.is_empty()
         });
-        if self.tenants().is_empty() {
-            return Ok(());
-        }
-        let queues: Vec<Queue> = run::Entity::find()
-            .select_only()
-            .column(run::Column::TenantId)
-            .column_as(run::Column::Id.count(), "queued")
-            .column_as(run::Column::Id.max(), "newest")
-            .filter(run::Column::State.eq(State::Queued))
-            .group_by(run::Column::TenantId)
-            .into_model()
-            .all(&app.store.reader)
-            .await?;
+        // While every claim finds a run at once, the queues are long, and counting them would help nobody.
+        let is_anyone_waiting = self.tenants().values().any(Waiting::has_front);
+        let queues = if is_anyone_waiting { queues(app).await? } else { Vec::new() };
         let mut queues: HashMap<_, _> = queues.into_iter().map(|queue| (queue.tenant_id.clone(), queue)).collect();
         for (tenant, waiting) in self.tenants().iter() {
             let now = queues.remove(tenant);
@@ -110,4 +106,14 @@ impl Wakeups {
     fn tenants(&self) -> std::sync::MutexGuard<'_, HashMap<String, Waiting>> {
         self.0.lock().expect("no holder panics")
     }
+}
+
+async fn queues(app: &App) -> Result<Vec<Queue>> {
+    let queued = run::Entity::find().filter(run::Column::State.eq(State::Queued)).group_by(run::Column::TenantId);
+    let totals = queued
+        .select_only()
+        .column(run::Column::TenantId)
+        .column_as(run::Column::Id.count(), "queued")
+        .column_as(run::Column::Id.max(), "newest");
+    Ok(totals.into_model().all(&app.store.reader).await?)
 }
