@@ -13,6 +13,7 @@ mod shapes;
 mod shortened;
 mod stream;
 mod text;
+mod uncoloured;
 mod urls;
 
 pub use environment::looks_secret;

@@ -28,8 +28,14 @@ pub(crate) struct LiveValues {
 
 impl LiveValues {
     pub(crate) fn new(spellings: impl Iterator<Item = String>) -> Option<Self> {
-        let unwrapped = spellings.map(|spelling| Unwrapped::new(spelling.as_bytes()).bytes.into_owned());
-        let mut needles: Vec<_> = unwrapped.filter(|needle| needle.len() > GRAM).collect();
+        let unwrap = |text: &str| Unwrapped::new(text.as_bytes()).bytes.into_owned();
+        let mut needles = Vec::new();
+        for spelling in spellings {
+            needles.extend(Some(unwrap(&spelling)).filter(|whole| whole.len() > GRAM));
+            // After a colour code that was cut off, a start such as `m` or `42m` looks just like its end.
+            needles
+                .extend(Some(unwrap(&format!("\x1b[{spelling}"))).filter(|rest| rest.len() + 1 >= MIN_SECRET_LENGTH));
+        }
         needles.sort_unstable();
         needles.dedup();
         let shortest = needles.iter().map(Vec::len).min()?;

@@ -6,7 +6,7 @@ use regex::bytes::Regex;
 use crate::live::LiveValues;
 use crate::plain::{LONGEST_ESCAPE, escape_length};
 use crate::shortened::Shortened;
-use crate::{Span, encodings, shapes};
+use crate::{Span, encodings, shapes, uncoloured};
 
 /// What stands in for a secret.
 pub const MASK: &str = "[REDACTED]";
@@ -118,6 +118,12 @@ impl Redactor {
     }
 
     fn find_each(&self, text: &[u8]) -> Vec<Span> {
+        let mut spans = self.find_as_written(text);
+        uncoloured::find(text, |line| self.find_as_written(line), &mut spans);
+        spans
+    }
+
+    fn find_as_written(&self, text: &[u8]) -> Vec<Span> {
         let mut spans = Vec::new();
         if self.knows_shapes {
             shapes::find(text, &mut spans);

@@ -142,14 +142,15 @@ fn starts_word(before: &[u8]) -> bool {
     match before {
         [.., b'\\', _] | [.., b'%', _, _] | [.., b'\\', b'u', _, _, _, _] => true,
         [.., b'0'..=b'9' | b'[', b'm' | b'K'] => before.iter().rev().take(24).any(|byte| *byte == b'['),
-        // A colour code that was cut off.
-        [.., b'0'..=b'9'] => {
-            let start = before.iter().rev().take(24).position(|byte| !matches!(byte, b'0'..=b'9' | b';'));
-            start.is_some_and(|length| before[..before.len() - length].ends_with(b"\x1b["))
-        }
-        [.., last] => !last.is_ascii_alphanumeric(),
+        [rest @ .., last] => !last.is_ascii_alphanumeric() || ends_in_open_escape(rest),
         [] => true,
     }
+}
+
+/// So the next byte is a parameter of it, or its end.
+fn ends_in_open_escape(text: &[u8]) -> bool {
+    let parameters = text.iter().rev().take(24).take_while(|byte| (0x20..0x40).contains(*byte)).count();
+    matches!(text[..text.len() - parameters], [.., 0x1b, b'[' | b'('])
 }
 
 fn word_start(before: &[u8]) -> usize {

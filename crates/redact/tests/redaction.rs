@@ -320,3 +320,24 @@ fn a_long_run_of_triggers_is_passed_over_and_a_token_after_it_is_masked() {
         assert_eq!(Redactor::without_secrets().mask(&format!("{run} {token}")), format!("{run} {MASK}"));
     }
 }
+
+#[test]
+fn a_secret_beside_or_across_escape_sequences_is_masked_in_streams_too() {
+    let (live, aws, github) = (noise(16), format!("AKIA{}", noise(16).to_uppercase()), format!("ghp_{}", noise(36)));
+    let mut secrets = Secrets::default();
+    secrets.add_value("SECRET", &live);
+    secrets.add_pattern("acme-[0-9]{12}".parse().unwrap());
+    let redactor = secrets.redactor();
+    for secret in [&*live, &aws, &github, "acme-123456789012"] {
+        let (start, rest) = secret.split_at(4);
+        for before in ["", "\x1b[?25l", "\x1b[1G", "\x1b[2J", "\x1b[01;31m\x1b[K", "\x1b[31", "\x1b[?25", "\x1b[38:5:1"]
+        {
+            for between in ["", "\x1b[m\x1b[K"] {
+                let text = format!("got {before}{start}{between}{rest}\n");
+                for masked in [streamed(&redactor, &text, &[3]), redactor.text::<100>(&text).to_string()] {
+                    assert!(masked.contains(MASK) && !masked.contains(&rest[2..]), "{text:?}: {masked:?}");
+                }
+            }
+        }
+    }
+}
