@@ -59,12 +59,13 @@ fn a_hold_brings_back_an_artifact_whose_deletion_is_queued() {
 }
 
 #[test]
-fn in_a_thousand_races_with_a_deletion_nothing_held_is_lost() {
-    let world = World::with_clock();
+fn in_many_races_with_a_deletion_nothing_held_is_lost() {
+    // SQLite has one writer at a time, and so fewer ways to go wrong.
+    let (world, races) = (World::with_clock(), if database::wants_postgres() { 1000_u32 } else { 250 });
     let (runner, lease, _) = leased(&world);
     runner.attach(&lease, "a", b"first", Value::Null);
     let (admin, mut replacing_takes, mut kept) = (world.token(&["--admin"]), Duration::ZERO, 0);
-    for race in 0..1000_u32 {
+    for race in 0..races {
         let old = &world.rows("SELECT id, locator FROM artifacts WHERE NOT is_replaced")[0];
         let part = world.scratch.path(&format!("data/objects/{}/0", text(old, "locator")));
         let was_there = std::thread::scope(|scope| {
@@ -90,7 +91,7 @@ fn in_a_thousand_races_with_a_deletion_nothing_held_is_lost() {
         world.sql("DELETE FROM holds").unwrap();
         world.advance(0);
     }
-    assert!((1..1000).contains(&kept), "the hold won {kept} races, so they were no races");
+    assert!((1..races).contains(&kept), "the hold won {kept} races, so they were no races");
     runner.under(&lease, "result", &passing_result()).ok();
     world.advance(3600);
     assert_eq!(world.files("objects").len(), 1);

@@ -92,6 +92,10 @@ fn each_doctor_finds_a_fault_and_names_its_next_step() {
     world.stop();
     server_doctor(&world, &[]).exits(1).says("start `serve`");
     doctor(&world, &[]).exits(1).says("check that it runs");
+    if !database::wants_postgres() {
+        world.sql("PRAGMA writable_schema = ON; UPDATE sqlite_schema SET rootpage = 2 WHERE name = 'runs'").unwrap();
+        server_doctor(&world, &[]).exits(1).says("restore a backup");
+    }
     server_doctor(&World::empty(false), &[]).exits(1).says("check --data-dir");
 }
 

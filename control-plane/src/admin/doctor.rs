@@ -14,7 +14,7 @@ use crate::lifecycle::{erasures, holds};
 use crate::metrics::Backlog;
 use crate::objects::Locator;
 use crate::server::{self, ServeOptions};
-use crate::store::{DATA_MIGRATIONS, Store};
+use crate::store::{DATA_MIGRATIONS, Store, engine};
 use crate::{artifacts, backup, jobs};
 
 const ARTIFACTS_TRIED: u64 = 20;
@@ -50,6 +50,7 @@ async fn open(store: &StoreOptions) -> anyhow::Result<App> {
     ensure!(store.exists()?, "there is none in {}: check --data-dir, or run `serve` once", store.folder()?.display());
     // Opening it would migrate it, under the servers that still use it.
     let database = Store::connect(&store.locations()?.0).await.context("it does not open: check --database-url")?;
+    ensure!(!engine::is_damaged(&database.reader).await.unwrap_or(true), "its file is damaged: restore a backup");
     let version = database.write(&Clock::default()).await?.schema_version().await?;
     ensure!(
         version >= DATA_MIGRATIONS.len(),

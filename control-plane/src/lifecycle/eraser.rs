@@ -24,7 +24,7 @@ use crate::objects::Locator;
 use crate::tenants::{self, Tenant};
 
 // Small, because on SQLite every other writer waits for each batch.
-const RUNS_AT_ONCE: u64 = 40;
+const RUNS_AT_ONCE: u64 = 25;
 const ROWS_AT_ONCE: u64 = 200;
 
 const OUT_OF_REACH: [&str; 5] = [

@@ -81,6 +81,10 @@ impl KeyStore {
             Some(settings::get_or_set(&tx, STORE_ID, &id).await?)
         };
         ensure!(
+            is_paired || owner.as_ref() == Some(&id),
+            "the key store does not belong to this database, which is new or was emptied: restore the database from its backup, or give it an empty key store"
+        );
+        ensure!(
             owner == Some(id),
             "the key store does not belong to this database: restore its own keys/ folder, or name its own key database"
         );

@@ -31,9 +31,12 @@ pub(super) enum Writer {
 /// What reads, and what writes.
 pub(super) async fn connect(location: &Location) -> anyhow::Result<(Db, Writer)> {
     match location {
-        Location::Sqlite(path) => {
-            Ok((Db::Sqlite(sqlite::Readers::of(path)), Writer::Sqlite(sqlite::Writer::open(path)?)))
-        }
+        Location::Sqlite(path) => Ok((
+            Db::Sqlite(sqlite::Readers::of(path)),
+            Writer::Sqlite(sqlite::Writer::open(path).map_err(|error| {
+                anyhow::anyhow!("{}: {error}: check its permissions, or restore a backup", path.display())
+            })?),
+        )),
         Location::Postgres(url) => {
             let settings = [("synchronous_commit", "on"), ("client_min_messages", "warning")];
             let options = url
@@ -122,6 +125,13 @@ pub(crate) async fn columns(db: &impl ConnectionTrait, table: &str) -> Result<Ve
         Ok((name, column_type))
     };
     rows.iter().map(column).collect()
+}
+
+/// Reads all of a SQLite file. PostgreSQL has tools of its own for that.
+pub(crate) async fn is_damaged(db: &Db) -> Result<bool, DbErr> {
+    let Db::Sqlite(readers) = db else { return Ok(false) };
+    let verdicts = readers.query(Statement::from_string(DbBackend::Sqlite, "PRAGMA quick_check(1)"), 1).await?;
+    Ok(super::column::<String, Vec<_>>(verdicts)? != ["ok"])
 }
 
 /// For a restore, whose rows come in any order within a table.

@@ -16,7 +16,7 @@ use crate::store::engine::WAIT;
 
 const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
     PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;
-    PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8000; PRAGMA wal_autocheckpoint = 4000";
+    PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8000";
 /// While another process writes. A busy server leaves only short gaps, so there is no back-off.
 const TRY_AGAIN_AFTER: Duration = Duration::from_millis(1);
 
