@@ -45,7 +45,7 @@ def accounts(deployment: Deployment, tenants: int, each: int) -> Figures:
     yield "a push to each repository, ms", once_ms(push)
     if int(deployment.sql("SELECT count(*) FROM heads")[1][0]) != tenants * each:
         raise RuntimeError(deployment.sql("SELECT outcome, count(*) FROM deliveries GROUP BY outcome"))
-    client = deployment.client("--operator")
+    client = deployment.client("--operator", "--admin")
     for path in ("/", "/t/account-1", "/t/account-1/setup", "/t/account-1/data"):
         yield f"`{path.replace('account-1', 'NAME')}`, ms", median_ms(partial(client.send, path), 11)
     yield "`sweep`, ms", once_ms(partial(deployment.admin, "sweep"))
