@@ -65,7 +65,7 @@ fn an_untrusted_run_waits_for_safe_mode_and_is_held_to_the_base_branchs_configur
     run(podman.daemon(&world, &["--once"]).env("GIT_CONFIG_GLOBAL", world.scratch.path("gitconfig"))).exits(0);
     let result = world.show(&id)["result"].take();
     assert_eq!([&result["decision"], &result["findings"][0]["path"]], ["fail", "a.py"]);
-    assert!(result["notices"].to_string().contains("changes run of the check one"));
+    assert!(result["notices"].to_string().contains("changes run, format of the check one"));
     assert!(!world.scratch.path("spied").exists());
 }
 
