@@ -5,6 +5,7 @@
 
 mod encodings;
 mod environment;
+mod excerpt;
 mod live;
 mod plain;
 mod private_key;

@@ -6,11 +6,10 @@
 //! Twenty secrets have hundreds of spellings, too many for a vectorized multi-pattern search. But every needle is
 //! long, so it is enough to look up four bytes of the text every few bytes.
 
-use std::borrow::Cow;
-
 use foldhash::HashMap;
 
-use crate::{MIN_SECRET_LENGTH, Span, escape_length};
+use crate::excerpt::{Excerpt, escape_end};
+use crate::{MIN_SECRET_LENGTH, Span};
 
 const GRAM: usize = 4;
 const LONGEST_STRIDE: usize = 16;
@@ -28,7 +27,7 @@ pub(crate) struct LiveValues {
 
 impl LiveValues {
     pub(crate) fn new(spellings: impl Iterator<Item = String>) -> Option<Self> {
-        let unwrap = |text: &str| Unwrapped::new(text.as_bytes()).bytes.into_owned();
+        let unwrap = |text: &str| unwrapped(text.as_bytes(), drop).bytes.into_owned();
         let mut needles = Vec::new();
         for spelling in spellings {
             needles.extend(Some(unwrap(&spelling)).filter(|whole| whole.len() > GRAM));
@@ -56,18 +55,18 @@ impl LiveValues {
     }
 
     pub(crate) fn find(&self, text: &[u8], spans: &mut Vec<Span>) {
-        let unwrapped = Unwrapped::new(text);
+        let mut escapes = Vec::new();
+        let unwrapped = unwrapped(text, |escape| escapes.push(escape));
         self.probe(&unwrapped, 0..unwrapped.bytes.len(), spans);
         // Those that start inside an escape sequence, such as a hyperlink's or one that was cut off.
-        let whole = Unwrapped { bytes: text.into(), pieces: Vec::new(), escapes: Vec::new() };
-        let mut near = Vec::new();
-        for escape in &unwrapped.escapes {
+        let (whole, mut near) = (Excerpt::whole(text), Vec::new());
+        for escape in escapes {
             self.probe(&whole, escape.start..escape.end + self.stride, &mut near);
             spans.extend(near.drain(..).filter(|span| escape.contains(&span.start)));
         }
     }
 
-    fn probe(&self, text: &Unwrapped, places: Span, spans: &mut Vec<Span>) {
+    fn probe(&self, text: &Excerpt, places: Span, spans: &mut Vec<Span>) {
         let mut at = places.start;
         let searched = &text.bytes[..text.bytes.len().min(places.end + GRAM)];
         while let Some(bytes) = searched.get(at..).and_then(<[u8]>::first_chunk) {
@@ -81,20 +80,20 @@ impl LiveValues {
     }
 
     #[cold]
-    fn confirm(&self, text: &Unwrapped, at: usize, gram: u32, spans: &mut Vec<Span>) {
+    fn confirm(&self, text: &Excerpt, at: usize, gram: u32, spans: &mut Vec<Span>) {
         for &(index, offset) in self.grams.get(&gram).into_iter().flatten() {
             let needle = &self.needles[index];
             if let Some(start) = at.checked_sub(offset)
                 && text.bytes[start..].starts_with(needle)
             {
-                spans.push(text.original(start)..text.original(start + needle.len() - 1) + 1);
+                spans.push(text.original_span(start..start + needle.len()));
             }
         }
     }
 
     /// Where a needle may have begun that `text` ends in the middle of.
     pub(crate) fn unfinished(&self, text: &[u8]) -> Option<usize> {
-        let text = Unwrapped::new(text);
+        let text = unwrapped(text, drop);
         let length = text.bytes.len();
         let start = (length.saturating_sub(self.longest)..length).find(|start| {
             let tail = &text.bytes[*start..];
@@ -114,40 +113,13 @@ fn filter_slot(gram: u32) -> (usize, u64) {
     ((hash >> 6) as usize, 1 << (hash & 63))
 }
 
-struct Unwrapped<'a> {
-    bytes: Cow<'a, [u8]>,
-    /// Where each piece after a removal starts: in `bytes`, and in the original.
-    pieces: Vec<(usize, usize)>,
-    /// In the original.
-    escapes: Vec<Span>,
-}
-
-impl<'a> Unwrapped<'a> {
-    fn new(text: &'a [u8]) -> Self {
-        let (mut bytes, mut pieces, mut escapes, mut copied) = (Vec::new(), Vec::new(), Vec::new(), 0);
-        for at in memchr::memchr3_iter(b'\n', b'\r', 0x1b, text) {
-            if at < copied {
-                continue;
-            }
-            bytes.reserve(text.len() - copied);
-            bytes.extend_from_slice(&text[copied..at]);
-            copied = at
-                + match text[at] {
-                    0x1b => escape_length(&text[at..]).unwrap_or(1),
-                    _ => text[at..].iter().take_while(|byte| byte.is_ascii_whitespace()).count(),
-                };
-            pieces.push((bytes.len(), copied));
-            escapes.extend((text[at] == 0x1b).then_some(at..copied));
+fn unwrapped(text: &[u8], mut note_escape: impl FnMut(Span)) -> Excerpt<'_> {
+    Excerpt::new(text, memchr::memchr3_iter(b'\n', b'\r', 0x1b, text), |at| {
+        if text[at] != 0x1b {
+            return text.len() - text[at..].trim_ascii_start().len();
         }
-        if pieces.is_empty() {
-            return Self { bytes: Cow::Borrowed(text), pieces, escapes };
-        }
-        bytes.extend_from_slice(&text[copied..]);
-        Self { bytes: Cow::Owned(bytes), pieces, escapes }
-    }
-
-    fn original(&self, at: usize) -> usize {
-        let pieces_before = self.pieces.partition_point(|(start, _)| *start <= at);
-        self.pieces[..pieces_before].last().map_or(at, |(start, original)| original + at - start)
-    }
+        let end = escape_end(text, at);
+        note_escape(at..end);
+        end
+    })
 }

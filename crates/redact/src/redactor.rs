@@ -3,10 +3,12 @@ use std::collections::BTreeSet;
 
 use regex::bytes::Regex;
 
+use crate::excerpt::escape_end;
 use crate::live::LiveValues;
-use crate::plain::{LONGEST_ESCAPE, escape_length};
+use crate::plain::LONGEST_ESCAPE;
 use crate::shortened::Shortened;
-use crate::{Span, encodings, shapes, uncoloured};
+use crate::uncoloured::{self, Reading};
+use crate::{Span, encodings, shapes};
 
 /// What stands in for a secret.
 pub const MASK: &str = "[REDACTED]";
@@ -100,10 +102,13 @@ impl Redactor {
     /// An escape sequence that was cut off takes the next letter for its end. Here it ends before any secret.
     pub fn with_escapes_ended<'a>(&self, raw: &'a str) -> Cow<'a, str> {
         let bytes = raw.as_bytes();
+        if !bytes.contains(&0x1b) {
+            return raw.into();
+        }
         let leaves_an_escape = |secret: &Span| {
             let from = secret.start.saturating_sub(LONGEST_ESCAPE);
             memchr::memrchr(0x1b, &bytes[from..secret.start]).is_some_and(|at| {
-                let end = from + at + escape_length(&bytes[from + at..]).unwrap_or(1);
+                let end = escape_end(bytes, from + at);
                 secret.start < end && end < secret.end
             })
         };
@@ -118,17 +123,19 @@ impl Redactor {
     }
 
     fn find_each(&self, text: &[u8]) -> Vec<Span> {
-        let mut spans = self.find_as_written(text);
-        uncoloured::find(text, |line| self.find_as_written(line), &mut spans);
+        let mut spans = self.find_as_written(text, self.live.as_ref());
+        // The search for live values passes over whole escape sequences by itself.
+        let live = |reading| self.live.as_ref().filter(|_| reading == Reading::WithDoubtfulEndings);
+        uncoloured::find(text, |line, reading| self.find_as_written(line, live(reading)), &mut spans);
         spans
     }
 
-    fn find_as_written(&self, text: &[u8]) -> Vec<Span> {
+    fn find_as_written(&self, text: &[u8], live: Option<&LiveValues>) -> Vec<Span> {
         let mut spans = Vec::new();
         if self.knows_shapes {
             shapes::find(text, &mut spans);
         }
-        if let Some(live) = &self.live {
+        if let Some(live) = live {
             live.find(text, &mut spans);
         }
         if let Some(shortened) = &self.shortened {
