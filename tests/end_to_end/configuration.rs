@@ -61,7 +61,9 @@ fn a_multi_line_command_that_windows_saved_runs_the_same() {
 
 #[test]
 fn an_ignored_name_matches_at_any_depth_unless_it_is_anchored() {
-    for (glob, code) in [("gen", 0), ("./gen", 1), ("/gen", 1), ("./src/gen", 0)] {
+    let refused = ["", ".", "./", "/", "../src", "src/../src"].map(|glob| (glob, 2));
+    let read = [("gen", 0), ("gen/", 0), ("./gen", 1), ("/gen", 1), ("./src/gen", 0), (r".\.\src//./gen\", 0)];
+    for (glob, code) in read.into_iter().chain(refused) {
         let check = format!("[[check]]\nid = 'one'\nrun = 'echo src/gen/a.py:1:1: E1 no'\nignore = ['{glob}']");
         Folder::new().write("checkpost.toml", check).check(&[]).exits(code);
     }

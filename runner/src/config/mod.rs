@@ -150,7 +150,7 @@ parsed_from_text! {
         name => name.parse().map(Self::Report).map_err(|error| format!("{error}, `{EXIT_CODE}`")),
     };
     Glob: str::parse;
-    Ignored: |text| text.strip_prefix('.').filter(|rest| rest.starts_with(['/', '\\'])).unwrap_or(text).parse().map(Self);
+    Ignored: str::parse;
     Timeout: |text| match humantime::parse_duration(text) {
         Ok(duration) if !duration.is_zero() => Ok(Self(duration)),
         _ => Err("a time-out is a length of time with its unit, such as \"90s\" or \"10m\"".into()),
@@ -164,6 +164,22 @@ impl std::str::FromStr for Glob {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.replace('\\', "/");
         compile(&text).map(|_| Self(text.trim_start_matches("./").to_owned())).map_err(|error| error.to_string())
+    }
+}
+
+impl std::str::FromStr for Ignored {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts: Vec<_> = text.split(['/', '\\']).collect();
+        let names: Vec<_> = parts.iter().copied().filter(|part| !matches!(*part, "" | ".")).collect();
+        if names.is_empty() || names.contains(&"..") {
+            return Err(
+                "name files or folders below this file's folder, such as \"generated\" or \"./src/*.pb.go\"".into()
+            );
+        }
+        let anchor = if parts[0] == names[0] { "" } else { "/" };
+        format!("{anchor}{}", names.join("/")).parse().map(Self)
     }
 }
 
@@ -237,7 +253,6 @@ impl Config {
         let folder = if folder.is_empty() { String::new() } else { globset::escape(folder) + "/" };
         // As in .gitignore, a folder covers all below it, and a bare name matches at any depth.
         let ignored = check.ignore.iter().flat_map(|Ignored(Glob(glob))| {
-            let glob = glob.trim_end_matches('/');
             let depth = if glob.contains('/') { "" } else { "**/" };
             ["", "/**"].map(|below| format!("{folder}{depth}{}{below}", glob.trim_start_matches('/')))
         });
