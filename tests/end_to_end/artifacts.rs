@@ -120,7 +120,12 @@ fn an_object_goes_with_its_last_row_and_a_failure_is_never_called_a_deletion() {
         world.advance(0);
         world.files("objects").len()
     };
-    assert_eq!([put("a", "same"), put("b", "same"), put("a", "a2"), put("b", "b2")], [1, 1, 2, 2]);
+    assert_eq!([put("a", "same"), put("b", "same")], [1, 1]);
+    let inventory = world.admin(&["inventory"]);
+    let held = inventory.as_array().unwrap().iter().find(|it| it["class"] == "artifacts").unwrap();
+    let on_disk = world.files("objects")[0].metadata().unwrap().len();
+    assert_eq!((&held["count"], &held["bytes"]), (&json!(2), &json!(on_disk)));
+    assert_eq!([put("a", "a2"), put("b", "b2")], [2, 2]);
     assert_eq!((world.audited("artifact.object.deletion_skipped"), outcomes(&world)), (1, vec!["deleted".into()]));
 
     std::fs::remove_dir_all(world.scratch.path("data/objects")).unwrap();

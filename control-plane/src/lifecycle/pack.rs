@@ -242,8 +242,9 @@ impl Pack<'_> {
     async fn plain_rows(&mut self, class: &DataClass) -> Result<()> {
         for table in class.tables {
             let (Some(which), mut last) = (table.rows_of(self.scope), None) else { continue };
+            let rows = table.plain_rows(&self.app.store.reader, which).await?;
             loop {
-                let page = table.page(&self.app.store.reader, which.clone(), last.as_ref()).await?;
+                let page = table.page(&self.app.store.reader, rows.clone(), last.as_ref()).await?;
                 let Some(end) = page.last().cloned() else { break };
                 for mut row in
                     page.into_iter().filter_map(|row| if let Value::Object(row) = row { Some(row) } else { None })

@@ -68,6 +68,8 @@ const fn erased(
     DataClass { name, tables, objects: None, content, lifetime, fate: Fate::Erased }
 }
 
+/// Several artifacts may share one object.
+const OBJECT_BYTES_ONCE: &str = "CASE id WHEN (SELECT min(id) FROM artifacts AS twins WHERE twins.locator = artifacts.locator) THEN stored_bytes END";
 const UNTIL_ERASED: &str = "until erased";
 const WITH_RUN: &str = "as its run";
 
@@ -113,7 +115,7 @@ pub const CLASSES: &[DataClass] = &[
     erased("upload capabilities", &[Table { key: Some("id"), ..table("uploads", Run) }],
         "digest and state; what was declared, sealed", "30 days after they end"),
     DataClass { objects: Some("TENANT/REPOSITORY/"), ..erased("artifacts",
-        &[Table { bytes: Some("stored_bytes"), ..dated("artifacts", Repository, "created_ms") }],
+        &[Table { bytes: Some(OBJECT_BYTES_ONCE), ..dated("artifacts", Repository, "created_ms") }],
         "size and attempt; kind, name, role, digest, media type and the bytes, sealed",
         "its own deadline, else the repository's policy, else the tenant's, else the plan's") },
     erased("deletions", &[dated("deletions", Repository, "created_ms")],

@@ -90,16 +90,19 @@ impl Table {
         }
     }
 
-    /// The rows after `last`, which was the last of the page before, without what is sealed.
+    /// Without what is sealed.
+    pub(super) async fn plain_rows(&self, db: &impl ConnectionTrait, which: Expr) -> Result<SelectStatement> {
+        let plain = engine::columns(db, self.name).await?.into_iter().filter(|(_, it)| *it != ColumnType::Bytes);
+        Ok(Query::select().columns(plain.map(|(name, _)| name)).from(self.name).and_where(which).take())
+    }
+
+    /// The query's rows after `last`, which was the last of the page before.
     pub(super) async fn page(
         &self,
         db: &impl ConnectionTrait,
-        which: Expr,
+        mut query: SelectStatement,
         last: Option<&JsonValue>,
     ) -> Result<Vec<JsonValue>> {
-        let plain = engine::columns(db, self.name).await?.into_iter().filter(|(_, it)| *it != ColumnType::Bytes);
-        let mut query =
-            Query::select().columns(plain.map(|(name, _)| name)).from(self.name).and_where(which).to_owned();
         match (self.key, last) {
             (None, Some(_)) => return Ok(Vec::new()),
             (None, None) => {}

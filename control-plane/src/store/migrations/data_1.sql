@@ -250,7 +250,7 @@ CREATE TABLE artifacts (
 );
 CREATE INDEX artifacts_by_run ON artifacts (tenant_id, run_id);
 CREATE INDEX artifacts_by_content ON artifacts (repository_id, content_digest);
-CREATE INDEX artifacts_by_locator ON artifacts (locator);
+CREATE INDEX artifacts_by_locator ON artifacts (locator, id);
 
 -- A capability for one upload. Its id becomes the artifact's.
 CREATE TABLE uploads (
