@@ -60,6 +60,16 @@ async fn when_a_shared_commit_is_lost_no_member_is_acknowledged_and_the_next_goe
 }
 
 #[tokio::test]
+async fn the_log_is_reused_and_does_not_grow_with_all_that_was_written() {
+    let (folder, writer, _readers) = with_table().await;
+    for sql in ["CREATE TABLE big (bytes)"].into_iter().chain(["INSERT INTO big VALUES (randomblob(1000000))"; 20]) {
+        assert_eq!(together(&writer, &[(Commit::Alone, sql, true)]).await, [true]);
+    }
+    let log = folder.path().join("db-wal").metadata().unwrap().len();
+    assert!(log < 6_000_000, "{log}");
+}
+
+#[tokio::test]
 async fn a_long_query_lets_other_tasks_run_and_gives_all_its_rows() {
     let (_folder, _writer, readers) = with_table().await;
     let counting = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < 50000) SELECT n FROM c";

@@ -16,9 +16,15 @@ use crate::store::engine::WAIT;
 
 const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
     PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;
-    PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8000";
+    PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8000; PRAGMA wal_autocheckpoint = 0";
+/// How long the log gets before it is copied to the main file.
+const LOG_PAGES: i64 = 1000;
+/// Under load, commits keep rewriting the same pages, and each is copied only once.
+const LOG_PAGES_UNDER_LOAD: i64 = 6000;
 /// While another process writes. A busy server leaves only short gaps, so there is no back-off.
 const TRY_AGAIN_AFTER: Duration = Duration::from_millis(1);
+
+const ROLLED_BACK: &str = "the transaction was rolled back";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Commit {
@@ -48,9 +54,21 @@ impl Batch {
 
     fn commit(&mut self) {
         if !self.members.is_empty() {
+            let most_pages = if self.members.len() > 1 { LOG_PAGES_UNDER_LOAD } else { LOG_PAGES };
             let outcome = self.run("COMMIT").map_err(|error| error.to_string());
             self.end(&outcome);
+            // The commit is durable without this, and the next one tries again.
+            let _ = self.copy_log_from(most_pages);
         }
+    }
+
+    /// SQLite would do it within the commit, and keep its members waiting.
+    fn copy_log_from(&self, pages: i64) -> rusqlite::Result<()> {
+        let checkpoint = |sql| self.connection.prepare_cached(sql)?.query_row([], |row| row.get::<_, i64>(1));
+        if checkpoint("PRAGMA wal_checkpoint(NOOP)")? >= pages {
+            checkpoint("PRAGMA wal_checkpoint(PASSIVE)")?;
+        }
+        Ok(())
     }
 
     fn end(&mut self, outcome: &Result<(), String>) {
@@ -136,7 +154,7 @@ impl Transaction {
 
     fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, DbErr> {
         let turn = self.turn.lock().map_err(failed)?;
-        let open = turn.as_ref().filter(|turn| turn.is_open()).ok_or_else(|| failed("the transaction was rolled back"));
+        let open = turn.as_ref().filter(|turn| turn.is_open()).ok_or_else(|| failed(ROLLED_BACK));
         work(&open?.connection).map_err(failed)
     }
 
@@ -164,11 +182,13 @@ impl Transaction {
     }
 
     pub(crate) async fn commit(mut self) -> Result<(), DbErr> {
-        let is_first = self.is_first();
-        self.with(
-            |connection| if is_first { Ok(0) } else { connection.prepare_cached("RELEASE member")?.raw_execute() },
-        )?;
-        let (mut turn, (member, outcome)) = (self.take_turn().expect("it was open just now"), oneshot::channel());
+        let mut turn = self.take_turn().expect("only this and `drop` take it");
+        let is_first = turn.members.is_empty();
+        if !turn.is_open() || (!is_first && turn.run("RELEASE member").is_err()) {
+            turn.end(&Err(ROLLED_BACK.into()));
+            return Err(failed(ROLLED_BACK));
+        }
+        let (member, outcome) = oneshot::channel();
         turn.members.push(member);
         // In tasks of their own, so that no caller's leaving keeps the others waiting.
         if self.commit == Commit::Alone {
@@ -184,10 +204,6 @@ impl Transaction {
         outcome.await.map_err(failed)?.map_err(failed)
     }
 
-    fn is_first(&self) -> bool {
-        self.turn.lock().is_ok_and(|turn| turn.as_ref().is_some_and(|turn| turn.members.is_empty()))
-    }
-
     fn take_turn(&mut self) -> Option<Turn> {
         self.turn.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner).take()
     }
@@ -198,7 +214,7 @@ impl Drop for Transaction {
         let Some(mut turn) = self.take_turn() else { return };
         if turn.members.is_empty() || turn.run("ROLLBACK TO member").and_then(|()| turn.run("RELEASE member")).is_err()
         {
-            turn.end(&Err("the transaction was rolled back".into()));
+            turn.end(&Err(ROLLED_BACK.into()));
         }
     }
 }
