@@ -52,7 +52,8 @@ impl OutputFormat {
     pub(crate) fn print(self, outcome: &Outcome) -> io::Result<()> {
         let coloured = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
         unless_closed(match self {
-            Self::Json | Self::Sarif => self.write(outcome, coloured, actions::InertJson(io::stdout().lock())),
+            Self::Json => return print_json(&outcome.outgoing().fitted_json()),
+            Self::Sarif => self.write(outcome, coloured, actions::InertJson(io::stdout().lock())),
             _ if actions::is_active() => {
                 let mut text = Vec::new();
                 self.write(outcome, coloured, &mut text)?;

@@ -74,38 +74,24 @@ pub(super) async fn route(
     repository: Repository,
     action: &RepositoryAction,
 ) -> Result<Outcome> {
-    if matches!(action, RepositoryAction::Update | RepositoryAction::TransferFrom(_) | RepositoryAction::Delete) {
-        return Ok(Outcome::Applied);
-    }
-    let router = Router {
-        tx,
-        who: &Principal::System,
-        routing: of(tenant, &repository),
-        vault: Vault::of(app, repository).await?,
-    };
-    let repository = &router.vault.repository;
+    let (who, routing) = (&Principal::System, of(tenant, &repository));
+    let router =
+        async || Result::<_>::Ok(Router { tx, who, routing, vault: Vault::of(app, repository.clone()).await? });
     match action {
+        RepositoryAction::Update | RepositoryAction::TransferFrom(_) | RepositoryAction::Delete => Ok(Outcome::Applied),
         _ if !tenant.is_active() => Ok(Outcome::Ignored("suspended")),
         RepositoryAction::Conversation => Ok(Outcome::Ignored("no_agent")),
-        RepositoryAction::WorkflowEnded(id) => dispatches::look_now(tx, repository, *id).await,
-        RepositoryAction::Withdraw(change) => router.withdraw(change).await,
-        _ if router.routing == Routing::Disabled => Ok(Outcome::Ignored("disabled")),
-        RepositoryAction::Check(change) => router.check(change).await,
+        RepositoryAction::WorkflowEnded(id) => dispatches::look_now(tx, &repository, *id).await,
+        RepositoryAction::Withdraw(change) => router().await?.withdraw(change).await,
+        _ if routing == Routing::Disabled => Ok(Outcome::Ignored("disabled")),
+        RepositoryAction::Check(change) => router().await?.check(change).await,
         RepositoryAction::RerunCheck(id) => {
-            router
-                .rerun(
-                    check_runs::find(&**tx, id)
-                        .await?
-                        .into_iter()
-                        .filter(|it| it.repository_id == repository.id)
-                        .collect(),
-                )
-                .await
+            let own = check_runs::find(&**tx, id).await?.filter(|it| it.repository_id == repository.id);
+            router().await?.rerun(Vec::from_iter(own)).await
         }
         RepositoryAction::RerunCommit(commit) => {
-            router.rerun(check_runs::on_head(&**tx, &repository.id, commit.as_str()).await?).await
+            router().await?.rerun(check_runs::on_head(&**tx, &repository.id, commit.as_str()).await?).await
         }
-        RepositoryAction::Update | RepositoryAction::TransferFrom(_) | RepositoryAction::Delete => Ok(Outcome::Applied),
     }
 }
 
