@@ -166,11 +166,8 @@ pub(crate) async fn by_name(db: &impl ConnectionTrait, tenant_id: &str, name: &s
 }
 
 pub(crate) async fn on_github(db: &impl ConnectionTrait, ids: GitHubIds) -> Result<Option<Repository>> {
-    Ok(Entity::find()
-        .filter(Column::GithubId.eq(ids.repository))
-        .filter(Column::GithubOwnerId.eq(ids.owner))
-        .one(db)
-        .await?)
+    let same = || Entity::find().filter(Column::GithubId.eq(ids.repository).and(Column::GithubOwnerId.eq(ids.owner)));
+    store::first(db, store::invariant(db, [ids.repository.into(), ids.owner.into()], same)).await
 }
 
 pub(crate) async fn get(db: &impl ConnectionTrait, id: &str) -> Result<Repository> {

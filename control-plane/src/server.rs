@@ -24,6 +24,7 @@ use crate::{jobs, runs};
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8470";
 const PUBLIC_URL_SETTING: &str = "public_url";
 const QUEUE_POLL: Duration = Duration::from_millis(100);
+const LEASE_POLL: Duration = Duration::from_millis(500);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 
@@ -102,6 +103,7 @@ impl Server {
             stopping,
         ));
         server.every(QUEUE_POLL, |service| async move { service.wakeups.poll(&service.app).await });
+        server.every(LEASE_POLL, |service| async move { runs::attempts::expire_overdue(&service.app).await });
         server.every(Duration::ZERO, |service| async move { jobs::workers::start_due_and_wait(&service).await });
         server.every(SWEEP_INTERVAL, |service| async move {
             service.limits.forget_idle();
@@ -145,6 +147,7 @@ impl Server {
 
     /// Does now what the workers would do next.
     pub async fn catch_up(&self) -> anyhow::Result<()> {
+        runs::attempts::expire_overdue(&self.service.app).await?;
         jobs::workers::run_until_idle(&self.service).await?;
         sweep::sweep_and_log(&self.service).await?;
         Ok(jobs::workers::run_until_idle(&self.service).await?)

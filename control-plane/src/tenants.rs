@@ -137,7 +137,7 @@ pub(crate) async fn lock_shared(tx: &Tx, id: &str) -> Result<Tenant> {
 /// For a statement's condition, which then also keeps the tenant so until the transaction ends.
 pub(crate) fn stays_active(id: &str) -> Expr {
     use tenant::Column::{ClosedMs, Id, IsSuspended};
-    let active = Id.eq(id).and(IsSuspended.eq(false)).and(ClosedMs.is_null());
+    let active = Id.eq(id).and(IsSuspended.into_expr().not()).and(ClosedMs.is_null());
     Expr::exists(Query::select().column(Id).from(tenant::Entity).and_where(active).lock(LockType::Share).take())
 }
 

@@ -30,7 +30,7 @@ fn a_run_completes_after_the_server_is_killed() {
     world.scratch.write("release", "");
     daemon.says("trying again");
     // As if the outage had outlasted the lease.
-    world.sql("UPDATE attempts SET lease_until_ms = 0; UPDATE jobs SET due_ms = 0").unwrap();
+    world.sql("UPDATE attempts SET lease_until_ms = 0").unwrap();
 
     world.serve(&[]);
     let run = world.await_state(&id, "completed");

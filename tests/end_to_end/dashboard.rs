@@ -266,10 +266,16 @@ fn the_other_pages_work_when_empty_and_when_filled() {
     world.github.state().has_workflow = false;
     browser.click("Set-up").shows("Latest probe").click("Probe").shows("GitHub would not start").inspect("setup");
     world.advance(0);
-    world.queue(&"1".repeat(40), &[]);
-    RawRunner::enrolled(&world, "slow", &[]).claim();
-    world.sql("UPDATE jobs SET due_ms = NULL, tries = 25, failure = 'the server''s log has the cause' WHERE id LIKE 'expire-%'").unwrap();
-    browser.click("Dead letters").shows("expire lease").inspect("dead-letters").click("Replay").shows("There are none");
+    let dead_letter = r#"INSERT INTO jobs (id, tenant_id, lane, work, is_leased, tries, fence, failure)
+        SELECT 'wait-1', id, 'runs', '{"kind":"give_up_waiting","run_id":"1"}', FALSE, 25, 25, 'no usable answer'
+        FROM tenants WHERE name = 'acme'"#;
+    world.sql(dead_letter).unwrap();
+    browser
+        .click("Dead letters")
+        .shows("give up waiting")
+        .inspect("dead-letters")
+        .click("Replay")
+        .shows("There are none");
     browser.click("Audit log").shows("job.replayed").inspect("audit");
 
     world.github.state().users.insert(8, User { role: None, repositories: vec![(REPOSITORY_ID, false)] });

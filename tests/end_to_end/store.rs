@@ -33,24 +33,34 @@ fn the_database_itself_guards_the_audit_log_and_the_tenants_borders() {
 #[test]
 fn a_job_that_keeps_failing_backs_off_becomes_a_dead_letter_and_can_be_replayed() {
     let world = World::with_clock();
-    let (runner, id) = (RawRunner::enrolled(&world, "slow", &[]), world.queue(&"1".repeat(40), &[]));
-    runner.claim();
+    world.admin(&["repo", "add", "acme/old"]);
+    world.admin(&["erase", "--repo", "acme/old", "--yes", "--no-export"]);
+    world.advance(0);
     let work = text(&world.tables()["jobs"][0], "work");
     world.sql("UPDATE jobs SET work = 'unreadable'").unwrap();
-    world.advance(61);
+    world.advance(31 * DAY);
     let tries = || text(&world.tables()["jobs"][0], "tries").parse::<u32>().unwrap();
     assert!((1..25).contains(&until("a first try", || Some(tries()).filter(|tries| *tries > 0))));
     let dead = until("a dead letter", || {
         world.advance(900);
         world.admin(&["dead-letter", "list"]).get(0).cloned()
     });
-    assert_eq!((tries(), world.show(&id)["state"].as_str()), (25, Some("running")));
+    assert_eq!((tries(), world.count("repositories")), (25, 2));
 
     world.sql(&format!("UPDATE jobs SET work = '{work}'")).unwrap();
     world.admin(&["dead-letter", "replay", dead["id"].as_str().unwrap()]);
-    world.await_state(&id, "queued");
-    assert!(world.audit_types().ends_with(&["job.dead_lettered", "job.replayed", "run.requeued"].map(String::from)));
-    assert!(world.tables()["jobs"].is_empty());
+    until("the job's end", || (world.count("jobs") == 0).then_some(()));
+    assert_eq!(world.count("repositories"), 1);
+    assert!(world.audit_types().windows(2).any(|pair| pair == ["job.dead_lettered", "job.replayed"]));
+}
+
+#[test]
+fn a_command_that_only_reads_waits_for_no_writer() {
+    let world = World::with_clock();
+    let id = world.queue(&"1".repeat(40), &[]);
+    let lock = world.runtime.block_on(async { database::Inspector::data(&world.store).await.lock_tenants().await });
+    assert_eq!(world.show(&id)["state"], "queued");
+    world.runtime.block_on(lock.execute("ROLLBACK")).unwrap();
 }
 
 #[test]

@@ -50,7 +50,9 @@ async fn open(store: &StoreOptions) -> anyhow::Result<App> {
     ensure!(store.exists()?, "there is none in {}: check --data-dir, or run `serve` once", store.folder()?.display());
     // Opening it would migrate it, under the servers that still use it.
     let database = Store::connect(&store.locations()?.0).await.context("it does not open: check --database-url")?;
-    ensure!(!engine::is_damaged(&database.reader).await.unwrap_or(true), "its file is damaged: restore a backup");
+    engine::check_file(&database.reader)
+        .await
+        .context("its file fails SQLite's check; if it is damaged, restore a backup")?;
     let version = database.write(&Clock::default()).await?.schema_version().await?;
     ensure!(
         version >= DATA_MIGRATIONS.len(),

@@ -21,7 +21,8 @@ use crate::jobs::{self, Owner, Work};
 use crate::lifecycle::{Scope, holds, policies};
 use crate::objects::{Blob, Locator};
 use crate::runners::Runner;
-use crate::runs::{self, Origin, Run, Vault, attempts};
+use crate::runs::attempts::Leased;
+use crate::runs::{Origin, Run, Vault, attempts};
 use crate::store::{Tx, table};
 use crate::{repositories, tenants};
 
@@ -63,11 +64,8 @@ pub(crate) async fn twin(
     lease_id: &str,
     file: &protocol::Artifact,
 ) -> Result<Option<Twin>> {
-    let db = &app.store.reader;
-    let Some(run) = runs::find(db, &attempts::held_by(db, runner, lease_id).await?.run_id).await? else {
-        return Ok(None);
-    };
-    let digest = Declared { run: &run, vault: &Vault::for_run(app, db, &run).await?, file }.content_digest();
+    let (db, Leased { run, vault, .. }) = (&app.store.reader, attempts::leased_to(app, runner, lease_id).await?);
+    let digest = Declared { run: &run, vault: &vault, file }.content_digest();
     let twins =
         Entity::find().filter(Column::RepositoryId.eq(&run.repository_id)).filter(Column::ContentDigest.eq(digest));
     let Some(twin) = twins.order_by_desc(Column::Id).one(db).await? else { return Ok(None) };

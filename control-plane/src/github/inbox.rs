@@ -14,7 +14,7 @@ use crate::clock::{MINUTE_MS, timestamp};
 use crate::error::{Error, Result};
 use crate::jobs::{self, Owner, Work};
 use crate::service::Service;
-use crate::store::{Tx, table};
+use crate::store::{self, Tx, table};
 
 /// How long a change waits for the `unsuspend` or the `added` that it may have overtaken.
 const OVERTAKING_MS: i64 = MINUTE_MS;
@@ -67,7 +67,8 @@ pub(super) struct Concerns {
 pub(crate) async fn process(service: &Service, id: &str) -> Result<()> {
     let app = &service.app;
     let tx = app.write_shared().await?;
-    let delivery = Entity::find_by_id(id).lock_exclusive().one(&*tx).await?;
+    let locking = store::invariant(&*tx, [id.into()], || Entity::find_by_id(id).lock_exclusive());
+    let delivery: Option<Delivery> = store::first(&*tx, locking).await?;
     let Some(mut delivery) = delivery.filter(|it| it.sealed_action.is_some()) else { return Ok(()) };
     let (key_id, sealed) = delivery.key_id.clone().zip(delivery.sealed_action.clone()).unwrap_or_default();
     let mut concerns = Concerns::default();

@@ -13,7 +13,8 @@ use crate::error::{Error, Result, refuse};
 use crate::repositories::{self, GitHubIds, Repository};
 use crate::runners::nonces::Nonce;
 use crate::runners::{self, enrollment};
-use crate::runs::leases::{self, Granted};
+use crate::runs::attempts::Leased;
+use crate::runs::leases;
 use crate::runs::{self, Origin, Provenance, Run, State, Vault};
 use crate::store::Tx;
 use crate::tenants::{self, Tenant};
@@ -28,7 +29,7 @@ pub(super) async fn repository_of(tx: &Tx, proof: &Proof) -> Result<(Tenant, Rep
     tenant.require_active().map(|()| (tenant, repository))
 }
 
-pub(crate) async fn open(app: &App, tx: &Tx, request: OpenJob, proof: &Proof, lease: Duration) -> Result<Granted> {
+pub(crate) async fn open(app: &App, tx: &Tx, request: OpenJob, proof: &Proof, lease: Duration) -> Result<Leased> {
     let (tenant, repository) = repository_of(tx, proof).await?;
     let used = || oidc::invalid("was used before, or its key was");
     if let Some(runner) = runners::find_by_key(&**tx, &request.public_key.thumbprint()).await? {

@@ -89,22 +89,23 @@ pub(super) fn decompressed(headers: &HeaderMap, body: Bytes, limit: usize) -> Re
 }
 
 pub(super) fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    check_depth(bytes).and_then(|()| parse(bytes))
+    let text = text(bytes)?;
+    check_depth(text).and_then(|()| parse(text))
 }
 
-fn text(bytes: &[u8]) -> Result<&str> {
+pub(super) fn text(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|_| refuse(ErrorCode::InvalidRequest, "the body is not UTF-8"))
 }
 
-pub(super) fn check_depth(bytes: &[u8]) -> Result<()> {
+pub(super) fn check_depth(text: &str) -> Result<()> {
     let too_deep = || {
         refuse(ErrorCode::TooDeep, format!("the body is nested deeper than the limit of {} levels", limits::NESTING))
     };
-    if nests_too_deep(text(bytes)?) { Err(too_deep()) } else { Ok(()) }
+    if nests_too_deep(text) { Err(too_deep()) } else { Ok(()) }
 }
 
-pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    serde_json::from_str(text(bytes)?).map_err(|error| invalid("body", &error.to_string()))
+pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| invalid("body", &error.to_string()))
 }
 
 /// A query, or a form. A field that was left empty counts as missing.

@@ -83,19 +83,20 @@ async fn claim(State(service): Shared, signed: Signed, body: Body) -> Result<Jso
     let request: Claim = signed_json(&signed.headers, body).await?;
     let deadline = end_of_wait(request.wait_seconds);
     let line = wakeups.join(&signed.runner, &request);
-    let attempt = async |tx: Tx| {
-        let granted = leases::claim(app, &tx, &signed.runner, &request, *lease).await?;
+    let search = || leases::Search::new(app, &signed.runner, &request);
+    let attempt = async |search, tx: Tx| {
+        let granted = leases::claim(app, &tx, search, *lease).await?;
         tx.commit().await.map(|()| granted)
     };
     // Boxed, so that a claim is small while it waits.
-    let mut granted = Box::pin(attempt(signed.begin(app).await?)).await?;
+    let mut granted = Box::pin(attempt(search(), signed.begin(app).await?)).await?;
     while matches!(granted, Outcome::NoRun) {
         let waiting = line.wait_for_run(|| Box::pin(leases::any_eligible(app, &signed.runner, &request)));
         let Some(Ok(front)) = stopping.run_until_cancelled(tokio::time::timeout_at(deadline, waiting)).await else {
             break;
         };
         let _front = front?;
-        granted = Box::pin(attempt(signed.begin_again(app).await?)).await?;
+        granted = Box::pin(attempt(search(), signed.begin_again(app).await?)).await?;
     }
     let Outcome::Granted(granted) = granted else { return Ok(Json(Claimed { lease: None })) };
     Ok(Json(Claimed { lease: Some(Box::pin(granted.into_lease(app, public_url, *lease)).await?) }))
@@ -192,8 +193,10 @@ async fn result(State(service): Shared, signed: Signed, Id(lease): Id, body: Bod
     } else {
         let sealing = on_a_slot(&service, move || {
             let json = body::decompressed(&headers, bytes, limits::RESULT_BYTES)?;
+            let text = body::text(&json)?;
             let (result, (depth, digest)) =
-                rayon::join(|| body::parse(&json), || (body::check_depth(&json), expected.digest(&json)));
+                rayon::join(|| body::parse(text), || (body::check_depth(text), expected.digest(&json)));
+            rayon::spawn(move || drop(json));
             expected.seal(depth.and(result)?, digest, evidence)
         });
         sealing.await?

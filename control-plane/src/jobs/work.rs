@@ -7,14 +7,13 @@ use crate::artifacts::deletions;
 use crate::error::Result;
 use crate::github::{catch_up, check_runs, comments, dispatches, inbox, sync};
 use crate::lifecycle::{eraser, exports};
-use crate::runs::{attempts, endings};
+use crate::runs::endings;
 use crate::service::Service;
 
 /// Holds ids only.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(crate) enum Work {
-    ExpireLease { attempt_id: String },
     GiveUpWaiting { run_id: String },
     ProcessDelivery { delivery_id: String },
     TriggerAgent { delivery_id: String },
@@ -34,7 +33,6 @@ impl Work {
     /// The same work has the same id, so it is queued once and never runs twice at a time.
     pub(super) fn id(&self) -> String {
         match self {
-            Self::ExpireLease { attempt_id } => format!("expire-{attempt_id}"),
             Self::GiveUpWaiting { run_id } => format!("wait-{run_id}"),
             Self::ProcessDelivery { delivery_id } => format!("delivery-{delivery_id}"),
             Self::TriggerAgent { delivery_id } => format!("trigger-{delivery_id}"),
@@ -56,7 +54,7 @@ impl Work {
     /// Each tenant's slow work has lanes of its own, so that a slow one holds up no other.
     pub(super) fn lane(&self, tenant_id: &str) -> String {
         match self {
-            Self::ExpireLease { .. } | Self::GiveUpWaiting { .. } => "runs".into(),
+            Self::GiveUpWaiting { .. } => "runs".into(),
             Self::ProcessDelivery { .. } => "inbox".into(),
             Self::DeleteObject { .. } | Self::DiscardUnlessKept { .. } => format!("objects-{tenant_id}"),
             Self::Export { .. } => format!("exports-{tenant_id}"),
@@ -74,7 +72,6 @@ impl Work {
     pub(super) async fn run(self, service: &Service) -> Result<Progress> {
         let done = |()| Progress::Done;
         match self {
-            Self::ExpireLease { attempt_id } => attempts::expire(&service.app, &attempt_id).await,
             Self::GiveUpWaiting { run_id } => endings::give_up_waiting(&service.app, &run_id).await,
             Self::ProcessDelivery { delivery_id } => inbox::process(service, &delivery_id).await.map(done),
             Self::TriggerAgent { delivery_id } => inbox::process_trigger(service, &delivery_id).await.map(done),

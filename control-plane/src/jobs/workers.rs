@@ -116,8 +116,11 @@ async fn take_turn(service: &Arc<Service>, lane: &str) -> Result<()> {
 
 async fn lease_next(tx: &Tx, lane: &str) -> Result<Option<Job>> {
     let due =
-        Entity::find().filter(Column::Lane.eq(lane)).filter(Column::DueMs.lte(tx.now)).order_by_asc(Column::DueMs);
-    while let Some(job) = due.clone().lock_with_behavior(LockType::Update, LockBehavior::SkipLocked).one(&**tx).await? {
+        || Entity::find().filter(Column::Lane.eq(lane)).filter(Column::DueMs.lte(tx.now)).order_by_asc(Column::DueMs);
+    let next = store::invariant(&**tx, [lane.into(), tx.now.into()], || {
+        due().lock_with_behavior(LockType::Update, LockBehavior::SkipLocked)
+    });
+    while let Some(job) = store::first::<Job>(&**tx, next.clone()).await? {
         if job.tries >= MOST_TRIES {
             set_aside(tx, job).await?;
             continue;
@@ -161,9 +164,9 @@ async fn settle(service: &Service, tx: &Tx, job: &Job, outcome: Result<Progress>
         }
         Err(error) => Err(error),
     };
-    let Some(job) = Entity::find().filter(still_held(job)).lock_exclusive().one(&**tx).await? else {
-        return Ok(());
-    };
+    let held = || Entity::find().filter(still_held(job)).lock_exclusive();
+    let locking = store::invariant(&**tx, [(&job.id).into(), job.fence.into()], held);
+    let Some(job) = store::first::<Job>(&**tx, locking).await? else { return Ok(()) };
     let job = Job { is_leased: false, ..job };
     match next_ms.map(|time| time.into_iter().chain(job.again_ms).min()) {
         Ok(None) => Entity::delete_by_id(job.id).exec(&**tx).await.map(drop)?,

@@ -107,12 +107,14 @@ pub(crate) async fn get(db: &impl ConnectionTrait, id: &str) -> Result<Option<ru
 
 /// Confirms that the runner still has its key and an active tenant, and holds them so until the transaction ends.
 pub(crate) async fn confirm(tx: &Tx, runner: &Runner) -> Result<()> {
-    let unchanged =
-        Column::Id.eq(&runner.row.id).and(Column::KeyId.eq(runner.row.key_id.clone())).and(Column::RevokedMs.is_null());
-    let seeing = Entity::update_many().col_expr(Column::LastSeenMs, Expr::value(tx.now));
-    if seeing.filter(tenants::stays_active(&runner.row.tenant_id)).filter(unchanged).exec(&**tx).await?.rows_affected
-        == 1
-    {
+    let runner::Model { id, tenant_id, key_id, .. } = &runner.row;
+    let key_id = key_id.as_deref().unwrap_or_default();
+    let seeing = store::invariant(&**tx, [tx.now.into(), tenant_id.into(), id.into(), key_id.into()], || {
+        let unchanged = Column::Id.eq(id).and(Column::KeyId.eq(key_id)).and(Column::RevokedMs.is_null());
+        let seen = Entity::update_many().col_expr(Column::LastSeenMs, Expr::value(tx.now));
+        seen.filter(tenants::stays_active(tenant_id)).filter(unchanged)
+    });
+    if tx.execute_raw(seeing).await?.rows_affected() == 1 {
         return Ok(());
     }
     tenants::get(&**tx, &runner.row.tenant_id).await?.require_active()?;

@@ -16,8 +16,7 @@ use crate::access::Principal;
 use crate::app::App;
 use crate::audit::{self, Event};
 use crate::clock::milliseconds;
-use crate::error::{Result, refuse};
-use crate::jobs::{self, Progress, Work};
+use crate::error::{Error, Result, refuse};
 use crate::runners::Runner;
 use crate::store::{self, Tx};
 
@@ -29,13 +28,30 @@ pub(crate) async fn held_by(db: &impl ConnectionTrait, runner: &Runner, lease_id
     attempt.ok_or_else(|| refuse(ErrorCode::NotFound, "this runner has no such lease"))
 }
 
+/// An attempt, with what it is an attempt at.
+pub(crate) struct Leased {
+    pub(super) attempt: Attempt,
+    pub(crate) run: Run,
+    pub(crate) vault: Vault,
+}
+
+/// Takes no lock, and the lease may have ended.
+pub(crate) async fn leased_to(app: &App, runner: &Runner, lease_id: &str) -> Result<Leased> {
+    let db = &app.store.reader;
+    let attempt = held_by(db, runner, lease_id).await?;
+    let run = super::find(db, &attempt.run_id).await?.ok_or_else(gone)?;
+    Ok(Leased { vault: Vault::for_run(app, db, &run).await?, attempt, run })
+}
+
+fn gone() -> Error {
+    refuse(ErrorCode::LeaseExpired, "the run is gone")
+}
+
 /// Locks the run of an attempt that may still speak for it.
 pub(crate) async fn lock_live(tx: &Tx, runner: Option<&Runner>, lease_id: &str) -> Result<Run> {
     let attempt = match runner {
         Some(runner) => held_by(&**tx, runner, lease_id).await?,
-        None => store::find(&**tx, Column::Id, lease_id)
-            .await?
-            .ok_or_else(|| refuse(ErrorCode::LeaseExpired, "the run is gone"))?,
+        None => store::find(&**tx, Column::Id, lease_id).await?.ok_or_else(gone)?,
     };
     let (run, attempt) = lock(tx, &attempt).await?;
     attempt.require_live(tx.now).map(|()| run)
@@ -97,18 +113,24 @@ pub(crate) async fn note_failed_cleanup(tx: &Tx, runner: &Runner, lease_id: Opti
     audit::record(tx, &runner.row.tenant_id, &runner.principal(), &runner.row.id, event).await
 }
 
-/// The job that every lease starts with. Heartbeats leave it alone, so it looks again at each deadline.
-pub(crate) async fn expire(app: &App, attempt_id: &str) -> Result<Progress> {
+/// Takes back each lease that has run out. Several replicas may do so at once.
+pub(crate) async fn expire_overdue(app: &App) -> Result<()> {
+    let overdue = Entity::find().filter(Column::Ending.is_null()).filter(Column::LeaseUntilMs.lte(app.clock.now_ms()));
+    let mut outcome = Ok(());
+    for attempt in overdue.order_by_asc(Column::RunId).all(&app.store.reader).await? {
+        // One run's fault must not keep the others from their next attempt.
+        outcome = outcome.and(expire(app, &attempt).await);
+    }
+    outcome
+}
+
+async fn expire(app: &App, attempt: &Attempt) -> Result<()> {
     let tx = app.write().await?;
-    let Some(attempt) = store::find(&*tx, Column::Id, attempt_id).await? else { return Ok(Progress::Done) };
-    let (mut run, attempt) = lock(&tx, &attempt).await?;
-    if attempt.ending.is_none() {
-        if attempt.lease_until_ms > tx.now {
-            return Ok(Progress::NotBefore(attempt.lease_until_ms));
-        }
+    let (mut run, attempt) = lock(&tx, attempt).await?;
+    if attempt.ending.is_none() && attempt.lease_until_ms <= tx.now {
         abandon(&tx, &Principal::System, &mut run, &attempt, Ending::LeaseExpired).await?;
     }
-    tx.commit().await.map(|()| Progress::Done)
+    tx.commit().await
 }
 
 /// Runners cannot renew while the server is away, so a server that starts gives each of them a whole lease.
@@ -157,6 +179,5 @@ pub(super) async fn end_current(tx: &Tx, run: &Run, ending: Ending) -> Result<()
 
 pub(super) async fn end(tx: &Tx, attempt: &Attempt, ending: Ending, result_digest: Option<String>) -> Result<()> {
     let (id, ending, result_digest) = (Unchanged(attempt.id.clone()), Set(Some(ending)), Set(result_digest));
-    tx.change(attempt::ActiveModel { id, ending, result_digest, ..Default::default() }).await?;
-    jobs::withdraw(tx, &Work::ExpireLease { attempt_id: attempt.id.clone() }).await
+    tx.change(attempt::ActiveModel { id, ending, result_digest, ..Default::default() }).await
 }

@@ -13,15 +13,17 @@ use crate::access::{self, Action, Principal};
 use crate::audit::{self, Event};
 use crate::error::Result;
 use crate::repositories;
-use crate::store::Tx;
+use crate::store::{self, Tx};
 
 fn branch_digest(vault: &Vault, suite: &Suite, branch: &str) -> String {
     vault.key.digest(&[b"baseline", suite.as_bytes(), branch.as_bytes()])
 }
 
 async fn current(tx: &Tx, vault: &Vault, suite: &Suite, branch: &str) -> Result<Option<Run>> {
-    let key = (vault.repository.id.clone(), branch_digest(vault, suite, branch));
-    let Some(baseline) = baseline::Entity::find_by_id(key).one(&**tx).await? else { return Ok(None) };
+    let (repository_id, digest) = (&vault.repository.id, &branch_digest(vault, suite, branch));
+    let key = || baseline::Entity::find_by_id((repository_id.clone(), digest.clone()));
+    let finding = store::invariant(&**tx, [repository_id.into(), digest.into()], key);
+    let Some(baseline) = store::first::<baseline::Model>(&**tx, finding).await? else { return Ok(None) };
     super::find(&**tx, &baseline.run_id).await
 }
 

@@ -146,7 +146,7 @@ pub(super) async fn fixed(
     }
 
     let mut fixed = Vec::new();
-    let Some(comparison) = result.baseline.as_ref().filter(|it| it.fixed > 0) else { return Ok(fixed) };
+    let Some(comparison) = result.comparison_with_fixed() else { return Ok(fixed) };
     let baseline: Option<Summary> = vault.read(db, baseline_id, Part::Summary).await?;
     // The runner may have been given another baseline.
     let baseline =

@@ -6,7 +6,7 @@ use checkpost_protocol::{Claim, Label, Lease, Open, ServerUrl, Trust};
 use sea_orm::sea_query::{Expr, LockBehavior, LockType, Query};
 use sea_orm::*;
 
-use super::attempts::Attempt;
+use super::attempts::{Attempt, Leased};
 use super::content::{Part, Vault};
 use super::tables::{Origin, Stage, attempt, label, run};
 use super::{Provenance, Run, State, baselines};
@@ -16,21 +16,14 @@ use crate::app::App;
 use crate::audit::{self, Event};
 use crate::clock::milliseconds;
 use crate::error::Result;
-use crate::jobs::{self, Work};
 use crate::runners::{self, Runner};
-use crate::store::Tx;
+use crate::store::{self, Tx};
 use crate::{dismissals, repositories, tenants};
 
 const HEARTBEATS_PER_LEASE: u32 = 4;
 
-pub(crate) struct Granted {
-    vault: Vault,
-    run: Run,
-    attempt: Attempt,
-}
-
 pub(crate) enum Outcome {
-    Granted(Box<Granted>),
+    Granted(Box<Leased>),
     NoRun,
     /// This request's lease has ended, so only a new request can get another.
     Lapsed,
@@ -64,14 +57,27 @@ pub(crate) async fn any_eligible(app: &App, runner: &Runner, claim: &Claim) -> R
     Ok(eligible(runner, claim).one(&app.store.reader).await?.is_some())
 }
 
-pub(crate) async fn claim(app: &App, tx: &Tx, runner: &Runner, claim: &Claim, lease: Duration) -> Result<Outcome> {
+/// A claim's search for a run. It is written before its transaction begins, which others wait for.
+pub(crate) struct Search<'a> {
+    runner: &'a Runner,
+    request_id: &'a Label,
+    statement: Statement,
+}
+
+impl<'a> Search<'a> {
+    pub(crate) fn new(app: &App, runner: &'a Runner, claim: &'a Claim) -> Self {
+        let next = eligible(runner, claim).lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked);
+        Self { runner, request_id: &claim.request_id, statement: next.build(app.store.reader.get_database_backend()) }
+    }
+}
+
+pub(crate) async fn claim(app: &App, tx: &Tx, search: Search<'_>, lease: Duration) -> Result<Outcome> {
+    let Search { runner, request_id, statement } = search;
     runners::note_claim(tx, runner).await?;
-    let request_id = &claim.request_id;
     if let Some(earlier) = granted_earlier(app, tx, runner, request_id).await? {
         return Ok(earlier.still_live(tx).map_or(Outcome::Lapsed, |granted| Outcome::Granted(granted.into())));
     }
-    let next =
-        eligible(runner, claim).lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked).one(&**tx).await?;
+    let next = store::first(&**tx, statement).await?;
     let allowed = |run: &Run| access::authorize(&runner.principal(), Action::Report, run.subject()).is_ok();
     let Some(run) = next.filter(allowed) else { return Ok(Outcome::NoRun) };
     grant(tx, runner, request_id, Vault::for_run(app, tx, &run).await?, run, lease)
@@ -79,7 +85,7 @@ pub(crate) async fn claim(app: &App, tx: &Tx, runner: &Runner, claim: &Claim, le
         .map(|granted| Outcome::Granted(granted.into()))
 }
 
-pub(crate) async fn open(app: &App, tx: &Tx, runner: &Runner, request: Open, lease: Duration) -> Result<Granted> {
+pub(crate) async fn open(app: &App, tx: &Tx, runner: &Runner, request: Open, lease: Duration) -> Result<Leased> {
     if let Some(earlier) = granted_earlier(app, tx, runner, &request.request_id).await? {
         return earlier.still_live(tx);
     }
@@ -93,16 +99,15 @@ pub(crate) async fn open(app: &App, tx: &Tx, runner: &Runner, request: Open, lea
 }
 
 /// A retry whose first try got through.
-pub(crate) async fn granted_earlier(
-    app: &App,
-    tx: &Tx,
-    runner: &Runner,
-    request_id: &Label,
-) -> Result<Option<Granted>> {
-    let same = attempt::Column::RunnerId.eq(&runner.row.id).and(attempt::Column::RequestId.eq(&**request_id));
-    let Some(attempt) = attempt::Entity::find().filter(same).one(&**tx).await? else { return Ok(None) };
+pub(crate) async fn granted_earlier(app: &App, tx: &Tx, runner: &Runner, request_id: &Label) -> Result<Option<Leased>> {
+    let (runner_id, request_id) = (&runner.row.id, &**request_id);
+    let finding = store::invariant(&**tx, [runner_id.into(), request_id.into()], || {
+        let same = attempt::Column::RunnerId.eq(runner_id).and(attempt::Column::RequestId.eq(request_id));
+        attempt::Entity::find().filter(same)
+    });
+    let Some(attempt) = store::first::<Attempt>(&**tx, finding).await? else { return Ok(None) };
     let run = super::lock(tx, &attempt.run_id).await?;
-    Ok(Some(Granted { vault: Vault::for_run(app, tx, &run).await?, run, attempt }))
+    Ok(Some(Leased { vault: Vault::for_run(app, tx, &run).await?, run, attempt }))
 }
 
 /// The run is locked, and is queued or has only an inferred verdict.
@@ -113,7 +118,7 @@ pub(crate) async fn grant(
     vault: Vault,
     mut run: Run,
     lease: Duration,
-) -> Result<Granted> {
+) -> Result<Leased> {
     (run.attempts, run.decision, run.inferred) = (run.attempts + 1, None, false);
     run.baseline_run_id = baselines::to_compare_with(tx, &vault, &run).await?;
     let attempt = Attempt {
@@ -132,14 +137,12 @@ pub(crate) async fn grant(
     tx.insert(attempt.clone().into_active_model()).await?;
     super::enter(tx, &mut run, State::Running, None).await?;
     tasks::note_claim(tx, &run, runner).await?;
-    jobs::enqueue(tx, &vault.repository, &Work::ExpireLease { attempt_id: attempt.id.clone() }, attempt.lease_until_ms)
-        .await?;
     audit::record(tx, &run.tenant_id, &runner.principal(), &run.id, Event::RunClaimed { attempt: attempt.number })
         .await?;
-    Ok(Granted { vault, run, attempt })
+    Ok(Leased { vault, run, attempt })
 }
 
-impl Granted {
+impl Leased {
     pub(crate) fn still_live(self, tx: &Tx) -> Result<Self> {
         self.attempt.require_live(tx.now).map(|()| self)
     }

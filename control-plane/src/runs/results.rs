@@ -9,7 +9,7 @@ use checkpost_protocol::signature::Evidence;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::attempts::{self, Attempt};
+use super::attempts::{self, Attempt, Leased};
 use super::content::{Part, Vault};
 use super::findings::{self, Index};
 use super::tables::content;
@@ -59,22 +59,13 @@ pub(crate) struct Sealed {
 
 impl Expected {
     pub(crate) async fn under(app: &App, runner: &Runner, lease_id: &str) -> Result<Self> {
-        let attempt = attempts::held_by(&app.store.reader, runner, lease_id).await?;
-        let run = super::find(&app.store.reader, &attempt.run_id)
-            .await?
-            .ok_or_else(|| refuse(ErrorCode::LeaseExpired, "the run is gone"))?;
+        let Leased { attempt, run, vault } = attempts::leased_to(app, runner, lease_id).await?;
         let mut commits =
             Vec::from_iter((run.trusted || run.has_check_run || !runner.row.is_job).then(|| run.commit_id.clone()));
         if runner.row.is_job {
             commits.extend(check_runs::head_of(&app.store.reader, &run.id).await?);
         }
-        Ok(Self {
-            runner: runner.clone(),
-            vault: Vault::for_run(app, &app.store.reader, &run).await?,
-            attempt,
-            run,
-            commits,
-        })
+        Ok(Self { runner: runner.clone(), attempt, run, vault, commits })
     }
 
     /// Tells a repeated result from a different one.
@@ -86,13 +77,19 @@ impl Expected {
     pub(crate) fn seal(self, mut result: RunResult, digest: String, signature: Evidence) -> Result<Sealed> {
         validate(&result, &self.commits)?;
         let Self { vault, run, runner, .. } = &self;
-        let baseline = baselines::candidate(&runner.principal(), run, &result)
-            .map(|commit| (commit.clone(), vault.seal(&run.id, Part::Fingerprints, &Baseline::of(&result))));
-        let findings = mem::take(&mut result.findings);
+        let candidate = baselines::candidate(&runner.principal(), run, &result);
         let mut index = Index::default();
-        let parts = index.add(vault, &run.id, &findings, false);
+        let seal_baseline = || {
+            candidate.map(|commit| (commit.clone(), vault.seal(&run.id, Part::Fingerprints, &Baseline::of(&result))))
+        };
+        let mut seal_pages = || index.add(vault, &run.id, &result.findings, false);
+        let (baseline, parts) = match result.findings.len() > findings::PER_PAGE {
+            true => rayon::join(seal_baseline, seal_pages),
+            false => (seal_baseline(), seal_pages()),
+        };
+        let findings = mem::take(&mut result.findings);
         let findings_in_scope = findings.iter().filter(|finding| !finding.out_of_scope).count();
-        let has_fixed = result.baseline.as_ref().is_some_and(|it| it.fixed > 0);
+        let has_fixed = result.comparison_with_fixed().is_some();
         let seen = findings.iter().filter(|_| has_fixed).flat_map(Finding::fingerprints).collect();
         let moved = findings
             .into_par_iter()
@@ -106,7 +103,7 @@ impl Expected {
 
 impl Sealed {
     pub(crate) fn must_read_baseline(&self) -> bool {
-        self.summary.result.baseline.as_ref().is_some_and(|it| it.fixed > 0)
+        self.summary.result.comparison_with_fixed().is_some()
     }
 
     /// Adds the summary, and the fixed findings: the runner knows only how many, and the baseline's run has their text.

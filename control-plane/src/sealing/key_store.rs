@@ -53,6 +53,29 @@ fn fresh(id: &str, tx: &Tx) -> key::ActiveModel {
 }
 
 const STORE_ID: &str = "store_id";
+const PAIRED: &str = "has_key_store";
+
+/// Each step can be repeated, after a crash or by another replica.
+async fn pair(keys: &Store, data: &Store) -> anyhow::Result<()> {
+    let clock = Clock::default();
+    let tx = data.write(&clock).await?;
+    let id = settings::get_or_set(&tx, STORE_ID, &random_hex::<16>()).await?;
+    tx.commit().await?;
+
+    let tx = keys.write(&clock).await?;
+    ensure!(
+        settings::get_or_set(&tx, STORE_ID, &id).await? == id,
+        "the key store does not belong to this database, which is new or was emptied: restore the database from its backup, or give it an empty key store"
+    );
+    for own in OwnKey::ALL {
+        tx.insert_if_new(fresh(own.id(), &tx)).await?;
+    }
+    tx.commit().await?;
+
+    let tx = data.write(&clock).await?;
+    settings::set(&tx, PAIRED, "true").await?;
+    Ok(tx.commit().await?)
+}
 
 pub(crate) async fn store_id(db: &impl ConnectionTrait) -> Result<String> {
     Ok(settings::get(db, STORE_ID).await?.unwrap_or_default())
@@ -66,37 +89,14 @@ pub(crate) struct KeyStore(Store);
 impl KeyStore {
     /// The two databases are paired on their first start, and refuse any other partner from then on.
     pub(crate) async fn open(location: &Location, data: &Store) -> anyhow::Result<Self> {
-        const PAIRED: &str = "has_key_store";
         let keys = Store::open(location, store::KEY_MIGRATIONS).await.context("cannot open the key store")?;
-        let clock = Clock::default();
-        let tx = data.write(&clock).await?;
-        let id = settings::get_or_set(&tx, STORE_ID, &random_hex::<16>()).await?;
-        let is_paired = settings::get(&*tx, PAIRED).await?.is_some();
-        tx.commit().await?;
-
-        let tx = keys.write(&clock).await?;
-        let owner = if is_paired {
-            settings::get(&*tx, STORE_ID).await?
-        } else {
-            Some(settings::get_or_set(&tx, STORE_ID, &id).await?)
-        };
+        if settings::get(&data.reader, PAIRED).await?.is_none() {
+            pair(&keys, data).await?;
+        }
         ensure!(
-            is_paired || owner.as_ref() == Some(&id),
-            "the key store does not belong to this database, which is new or was emptied: restore the database from its backup, or give it an empty key store"
-        );
-        ensure!(
-            owner == Some(id),
+            store_id(&keys.reader).await? == store_id(&data.reader).await?,
             "the key store does not belong to this database: restore its own keys/ folder, or name its own key database"
         );
-        for own in OwnKey::ALL.into_iter().filter(|_| !is_paired) {
-            tx.insert_if_new(fresh(own.id(), &tx)).await?;
-        }
-        tx.commit().await?;
-        if !is_paired {
-            let tx = data.write(&clock).await?;
-            settings::set(&tx, PAIRED, "true").await?;
-            tx.commit().await?;
-        }
         Ok(Self(keys))
     }
 

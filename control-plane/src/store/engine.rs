@@ -128,10 +128,12 @@ pub(crate) async fn columns(db: &impl ConnectionTrait, table: &str) -> Result<Ve
 }
 
 /// Reads all of a SQLite file. PostgreSQL has tools of its own for that.
-pub(crate) async fn is_damaged(db: &Db) -> Result<bool, DbErr> {
-    let Db::Sqlite(readers) = db else { return Ok(false) };
+pub(crate) async fn check_file(db: &Db) -> anyhow::Result<()> {
+    let Db::Sqlite(readers) = db else { return Ok(()) };
     let verdicts = readers.query(Statement::from_string(DbBackend::Sqlite, "PRAGMA quick_check(1)"), 1).await?;
-    Ok(super::column::<String, Vec<_>>(verdicts)? != ["ok"])
+    let verdict: String = super::column::<String, _>(verdicts)?;
+    anyhow::ensure!(verdict == "ok", "{}", verdict.replace('\n', " "));
+    Ok(())
 }
 
 /// For a restore, whose rows come in any order within a table.

@@ -17,7 +17,7 @@ use tokio::sync::{Notify, Semaphore};
 
 pub(crate) use self::db::{Db, column};
 pub(crate) use self::engine::{Location, row_address};
-pub(crate) use self::rows::find;
+pub(crate) use self::rows::{find, first, invariant};
 pub(crate) use self::sqlite::Commit;
 use crate::clock::Clock;
 use crate::error::{Result, overloaded};
@@ -148,6 +148,11 @@ impl Tx {
 impl Store {
     pub(crate) async fn open(location: &Location, migrations: &[&str]) -> anyhow::Result<Self> {
         let store = Self::connect(location).await?;
+        // A command that only reads then waits for no writer. An empty database has no settings to read.
+        let version = settings::get(&store.reader, SCHEMA_VERSION).await.ok().flatten();
+        if version == Some(migrations.len().to_string()) {
+            return Ok(store);
+        }
         let tx = store.write(&Clock::default()).await?;
         tx.migrate(migrations).await?;
         tx.commit().await?;

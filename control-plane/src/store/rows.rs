@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::panic::Location;
 
 use sea_orm::sea_query::{LockType, OnConflict};
 use sea_orm::*;
@@ -19,13 +20,14 @@ enum Shape {
     Find { column: &'static str, lock: Option<u8> },
     Insert { columns: u64, if_new: bool },
     Change { columns: u64 },
+    WrittenAt(&'static Location<'static>),
 }
 
 thread_local! {
     static WRITTEN: RefCell<HashMap<(TypeId, u8, Shape), String>> = RefCell::default();
 }
 
-fn statement<E: EntityTrait>(
+fn statement<E: 'static>(
     backend: DbBackend,
     shape: Shape,
     values: Vec<Value>,
@@ -36,6 +38,23 @@ fn statement<E: EntityTrait>(
     let statement = Statement::from_sql_and_values(backend, sql, values);
     debug_assert_eq!(statement, write());
     statement
+}
+
+/// For a busy statement whose SQL never varies. `values` are those that `query` binds, in order.
+#[track_caller]
+pub(crate) fn invariant<Q: QueryTrait + 'static>(
+    db: &impl ConnectionTrait,
+    values: impl Into<Vec<Value>>,
+    query: impl Fn() -> Q,
+) -> Statement {
+    let backend = db.get_database_backend();
+    statement::<Q>(backend, Shape::WrittenAt(Location::caller()), values.into(), || query().build(backend))
+}
+
+pub(crate) async fn first<M: FromQueryResult>(db: &impl ConnectionTrait, mut query: Statement) -> Result<Option<M>> {
+    // With a bound limit, PostgreSQL would plan it again for each use.
+    query.sql.push_str(" LIMIT 1");
+    Ok(db.query_one_raw(query).await?.map(|row| M::from_query_result(&row, "")).transpose()?)
 }
 
 /// Which of the `wanted` columns have a value, and those values.
@@ -68,8 +87,7 @@ async fn select<C: ColumnTrait<EntityName: EntityTrait>>(
         (db.get_database_backend(), Shape::Find { column: column.as_str(), lock: lock.map(|lock| lock as u8) });
     let write =
         || C::EntityName::find().filter(column.eq(value.clone())).apply_if(lock, QuerySelect::lock).build(backend);
-    let finding = statement::<C::EntityName>(backend, shape, vec![value.clone()], write);
-    Ok(db.query_one_raw(finding).await?.map(|row| FromQueryResult::from_query_result(&row, "")).transpose()?)
+    first(db, statement::<C::EntityName>(backend, shape, vec![value.clone()], write)).await
 }
 
 impl Tx {

@@ -370,6 +370,11 @@ impl RunResult {
         self.omitted_findings == 0 && !self.checks.is_empty() && self.checks.iter().all(|check| check.complete)
     }
 
+    /// How it differs from its baseline, if any of that one's findings are gone.
+    pub fn comparison_with_fixed(&self) -> Option<&Comparison> {
+        self.baseline.as_ref().filter(|comparison| comparison.fixed > 0)
+    }
+
     /// The JSON document, with as many of the worst findings as the upload limits allow.
     pub fn fitted_json(&self) -> Vec<u8> {
         self.fitted_to(limits::RESULT_FINDINGS, limits::RESULT_BYTES)
