@@ -76,7 +76,9 @@ pub(super) fn decompressed(headers: &HeaderMap, body: Bytes, limit: usize) -> Re
     match headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes()) {
         None | Some(b"identity") => Ok(body),
         Some(b"zstd") => {
-            let mut json = Vec::new();
+            const USUAL_RATIO: usize = 16;
+
+            let mut json = Vec::with_capacity(limit.min(body.len() * USUAL_RATIO));
             let read =
                 zstd::Decoder::with_buffer(&body[..]).and_then(|it| it.take(limit as u64 + 1).read_to_end(&mut json));
             match read.map_err(|_| refuse(ErrorCode::InvalidRequest, "the body is not valid zstd"))? {

@@ -6,7 +6,6 @@ use std::mem;
 use checkpost_findings::{Baseline, Commit, Decision, Finding, Fingerprint, RESULT_SCHEMA, RunResult, Status, limits};
 use checkpost_protocol::ErrorCode;
 use checkpost_protocol::signature::Evidence;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::attempts::{self, Attempt, Leased};
@@ -83,7 +82,8 @@ impl Expected {
             candidate.map(|commit| (commit.clone(), vault.seal(&run.id, Part::Fingerprints, &Baseline::of(&result))))
         };
         let mut seal_pages = || index.add(vault, &run.id, &result.findings, false);
-        let (baseline, parts) = match result.findings.len() > findings::PER_PAGE {
+        let is_large = result.findings.len() > findings::PER_PAGE;
+        let (baseline, parts) = match is_large {
             true => rayon::join(seal_baseline, seal_pages),
             false => (seal_baseline(), seal_pages()),
         };
@@ -91,11 +91,11 @@ impl Expected {
         let findings_in_scope = findings.iter().filter(|finding| !finding.out_of_scope).count();
         let has_fixed = result.comparison_with_fixed().is_some();
         let seen = findings.iter().filter(|_| has_fixed).flat_map(Finding::fingerprints).collect();
-        let moved = findings
-            .into_par_iter()
-            .with_min_len(findings::PER_PAGE)
-            .filter(|it| run.trusted && it.dismissed && it.previous_fingerprint.is_some())
-            .collect();
+        let has_moved = |it: &&Finding| run.trusted && it.dismissed && it.previous_fingerprint.is_some();
+        let moved = findings.iter().filter(has_moved).cloned().collect();
+        if is_large {
+            rayon::spawn(move || drop(findings));
+        }
         let summary = Summary { result, index, findings_in_scope, signature };
         Ok(Sealed { digest, summary, seen, moved, parts, baseline, expected: self })
     }
