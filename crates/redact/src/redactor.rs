@@ -125,7 +125,7 @@ impl Redactor {
     fn find_each(&self, text: &[u8]) -> Vec<Span> {
         let mut spans = self.find_as_written(text, self.live.as_ref());
         // The search for live values passes over whole escape sequences by itself.
-        let live = |reading| self.live.as_ref().filter(|_| reading == Reading::WithDoubtfulEndings);
+        let live = |reading| self.live.as_ref().filter(|_| reading != Reading::WithoutEscapes);
         uncoloured::find(text, |line, reading| self.find_as_written(line, live(reading)), &mut spans);
         spans
     }

@@ -286,6 +286,20 @@ fn a_value_that_starts_inside_an_escape_sequence_is_masked() {
 }
 
 #[test]
+fn a_highlighted_secret_that_starts_inside_another_escape_sequence_is_masked() {
+    for secret in [format!("a{}", noise(15)), "8812734419027".into(), format!("AKIA{}", noise(16).to_uppercase())] {
+        let redactor = if secret.starts_with("AKIA") { Redactor::without_secrets() } else { knowing(&secret) };
+        let (start, middle, end) = (&secret[..3], &secret[3..6], &secret[6..]);
+        for (before, after) in [("\x1b]8;;https://host/", "\x1b\\link\x1b]8;;\x1b\\"), ("\x1b[", "\x1b[2J")] {
+            let text = format!("see {before}{start}\x1b[01;31m\x1b[K{middle}\x1b[m\x1b[K{end}{after}\n");
+            for masked in [streamed(&redactor, &text, &[3]), redactor.text::<100>(&text).to_string()] {
+                assert!(masked.contains(MASK) && !masked.contains(end), "{text:?}: {masked:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_live_value_inside_a_longer_secret_leaves_none_of_that_in_coloured_text() {
     let (value, rest) = (noise(14), "Tail9of8the7token");
     let text = format!("\x1b[1mAuthorization: Bearer {value}.{rest}\x1b[0m\r\n");
