@@ -61,9 +61,10 @@ fn a_multi_line_command_that_windows_saved_runs_the_same() {
 
 #[test]
 fn an_ignored_name_matches_at_any_depth_unless_it_is_anchored() {
-    let refused = ["", ".", "./", "/", "../src", "src/../src"].map(|glob| (glob, 2));
+    let refused = ["", ".", "./", "/", "../src", "src/../src", "!gen"].map(|glob| (glob, 2));
+    let files = [("a.py", 0), ("a.py/", 1)];
     let read = [("gen", 0), ("gen/", 0), ("./gen", 1), ("/gen", 1), ("./src/gen", 0), (r".\.\src//./gen\", 0)];
-    for (glob, code) in read.into_iter().chain(refused) {
+    for (glob, code) in read.into_iter().chain(files).chain(refused) {
         let check = format!("[[check]]\nid = 'one'\nrun = 'echo src/gen/a.py:1:1: E1 no'\nignore = ['{glob}']");
         Folder::new().write("checkpost.toml", check).check(&[]).exits(code);
     }

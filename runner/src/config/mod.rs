@@ -173,13 +173,16 @@ impl std::str::FromStr for Ignored {
     fn from_str(text: &str) -> Result<Self, String> {
         let parts: Vec<_> = text.split(['/', '\\']).collect();
         let names: Vec<_> = parts.iter().copied().filter(|part| !matches!(*part, "" | ".")).collect();
-        if names.is_empty() || names.contains(&"..") {
+        if text.starts_with('!') {
+            return Err("there are no exceptions with `!`: name only what is to be ignored".into());
+        } else if names.is_empty() || names.contains(&"..") {
             return Err(
                 "name files or folders below this file's folder, such as \"generated\" or \"./src/*.pb.go\"".into()
             );
         }
         let anchor = if parts[0] == names[0] { "" } else { "/" };
-        format!("{anchor}{}", names.join("/")).parse().map(Self)
+        let end = if text.ends_with(['/', '\\']) { "/" } else { "" };
+        format!("{anchor}{}{end}", names.join("/")).parse().map(Self)
     }
 }
 
@@ -253,8 +256,9 @@ impl Config {
         let folder = if folder.is_empty() { String::new() } else { globset::escape(folder) + "/" };
         // As in .gitignore, a folder covers all below it, and a bare name matches at any depth.
         let ignored = check.ignore.iter().flat_map(|Ignored(Glob(glob))| {
-            let depth = if glob.contains('/') { "" } else { "**/" };
-            ["", "/**"].map(|below| format!("{folder}{depth}{}{below}", glob.trim_start_matches('/')))
+            let depth = if glob.trim_end_matches('/').contains('/') { "" } else { "**/" };
+            let path = format!("{folder}{depth}{}", glob.trim_matches('/'));
+            [format!("{path}/**")].into_iter().chain((!glob.ends_with('/')).then_some(path))
         });
         CheckRules {
             findings_exit_codes: check.findings_exit_codes(),
