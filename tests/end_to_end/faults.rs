@@ -65,13 +65,15 @@ fn nothing_acknowledged_is_lost_and_each_run_gets_one_verdict() {
         ((0..DAEMONS).map(|number| start(&world, number, "+0")).collect(), String::new());
     (weather.lock().unwrap().trouble, world.github.state().failure_rate) = (4, 10);
 
-    let (mut faults, mut deliveries, mut out_of_window) = (Vec::new(), Vec::new(), None);
+    let (mut faults, mut deliveries, mut pings, mut out_of_window) = (Vec::new(), Vec::new(), BTreeSet::new(), None);
     for number in 0..runs {
         let (id, push) = (
             format!("push-{number}"),
             world.github.push_event(&format!("branch-{number}"), &world.origin.commit()).to_string(),
         );
-        let try_delivery = |world: &World| world.github.deliver_as(&id, "push", &push);
+        // Each is sent once, so none that was acknowledged and then lost can come again.
+        let github = world.github.clone();
+        let ping = |_| github.deliver("ping", serde_json::json!({}));
         if number % RUNS_BETWEEN_FAULTS == RUNS_BETWEEN_FAULTS - 1 {
             if faults.is_empty() {
                 faults.extend([
@@ -92,7 +94,14 @@ fn nothing_acknowledged_is_lost_and_each_run_gets_one_verdict() {
             out_of_window.take().into_iter().for_each(|victim| restart(&world, victim, "+0"));
             match fault {
                 Fault::KillServer => {
-                    world.stop();
+                    let flood = || Vec::from_iter((0..).map_while(ping));
+                    let before = world.count("deliveries");
+                    std::thread::scope(|scope| {
+                        let senders = [(); 4].map(|()| scope.spawn(flood));
+                        until("the flood", || (world.count("deliveries") > before + 20).then_some(()));
+                        world.stop();
+                        pings.extend(senders.into_iter().flat_map(|sender| sender.join().unwrap()));
+                    });
                     world.serve(&[]);
                 }
                 Fault::KillDaemon => restart(&world, victim, "+0"),
@@ -100,11 +109,11 @@ fn nothing_acknowledged_is_lost_and_each_run_gets_one_verdict() {
                     restart(&world, victim, skew);
                     out_of_window = (skew == "+900").then_some(victim);
                 }
-                Fault::FillDisk => disk.full_during(|| (0..20).for_each(|_| drop(try_delivery(&world)))),
+                Fault::FillDisk => disk.full_during(|| pings.extend((0..20).filter_map(ping))),
                 Fault::CrashPostgres => cluster.as_ref().unwrap().crash_and_restart(),
             }
         }
-        deliveries.push(until("a delivery to be acknowledged", || try_delivery(&world)));
+        deliveries.push(until("a delivery to be acknowledged", || github.deliver_as(&id, "push", &push)));
         until("runs to end", || (world.count("runs WHERE finished_ms IS NULL") <= MOST_IN_FLIGHT).then_some(()));
     }
 
@@ -131,6 +140,7 @@ fn nothing_acknowledged_is_lost_and_each_run_gets_one_verdict() {
     let column = |query: &str| -> Vec<String> { world.rows(query).iter().map(|row| text(row, "it")).collect() };
     let set = |query: &str| BTreeSet::from_iter(column(query));
     assert_eq!(set("SELECT id AS it FROM deliveries WHERE outcome LIKE 'run:%'"), BTreeSet::from_iter(deliveries));
+    assert!(!pings.is_empty() && pings.is_subset(&set("SELECT id AS it FROM deliveries")));
     assert_eq!((world.count("runs"), world.count("jobs WHERE id <> 'catch-up' AND id NOT LIKE 'sync-%'")), (runs, 0));
 
     let passed = set("SELECT id AS it FROM runs WHERE decision = 'pass' AND NOT inferred");
@@ -156,6 +166,7 @@ fn nothing_acknowledged_is_lost_and_each_run_gets_one_verdict() {
     let objects: BTreeSet<_> =
         world.files("objects").iter().map(|it| it.strip_prefix(&root).unwrap().display().to_string()).collect();
     assert_eq!(objects, set("SELECT locator || '/0' AS it FROM artifacts"));
+    assert!(passed.is_subset(&set("SELECT run_id AS it FROM artifacts")));
     assert!(!all_arguments().contains(&marker));
     world.admin(&["audit", "verify"]);
     let weather = weather.lock().unwrap();

@@ -122,6 +122,7 @@ impl Call {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct FakeGitHub {
     pub(crate) url: String,
     state: Arc<Mutex<State>>,
