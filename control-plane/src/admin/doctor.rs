@@ -13,12 +13,14 @@ use crate::github::GitHub;
 use crate::lifecycle::{erasures, holds};
 use crate::metrics::Backlog;
 use crate::objects::Locator;
+use crate::runs::attempts;
 use crate::server::{self, ServeOptions};
 use crate::store::{DATA_MIGRATIONS, Store, engine};
 use crate::{artifacts, backup, jobs};
 
 const ARTIFACTS_TRIED: u64 = 20;
 const LEAST_FREE_MIB: u64 = 1024;
+const STUCK_AFTER_MS: i64 = 10 * crate::clock::MINUTE_MS;
 
 pub(super) async fn run(store: &StoreOptions, serve: &ServeOptions) -> (Output, Decision) {
     let findings = match open(store).await {
@@ -30,6 +32,7 @@ pub(super) async fn run(store: &StoreOptions, serve: &ServeOptions) -> (Output, 
             ("server", server(&app, serve).await),
             ("GitHub", github(store, serve).await),
             ("jobs", jobs(&app).await),
+            ("leases", leases(&app).await),
             ("deletion", deletion(&app).await),
         ],
         Err(error) => vec![("database", Err(error))],
@@ -133,11 +136,17 @@ async fn jobs(app: &App) -> anyhow::Result<String> {
     let (db, now) = (&app.store.reader, app.clock.now_ms());
     match (jobs::count_dead(db).await?, jobs::due(db, now).await?) {
         (dead @ 1.., _) => bail!("{dead} ran out of tries: see `dead-letter list`, mend the cause, and replay them"),
-        (_, Backlog { count, since: Some(since) }) if now - since > 10 * crate::clock::MINUTE_MS => {
+        (_, Backlog { count, since: Some(since) }) if now - since > STUCK_AFTER_MS => {
             bail!("{count} are waiting, some for over ten minutes: start `serve`, or read its log")
         }
         _ => Ok("none is stuck".into()),
     }
+}
+
+async fn leases(app: &App) -> anyhow::Result<String> {
+    let stuck = attempts::overdue(&app.store.reader, app.clock.now_ms() - STUCK_AFTER_MS).await?.len();
+    ensure!(stuck == 0, "{stuck} ran out over ten minutes ago, and are still held: start `serve`, or read its log");
+    Ok("none is stuck".into())
 }
 
 async fn deletion(app: &App) -> anyhow::Result<String> {

@@ -113,13 +113,21 @@ pub(crate) async fn note_failed_cleanup(tx: &Tx, runner: &Runner, lease_id: Opti
     audit::record(tx, &runner.row.tenant_id, &runner.principal(), &runner.row.id, event).await
 }
 
-/// Takes back each lease that has run out. Several replicas may do so at once.
+/// Those whose lease had run out by then, and that have not been taken back.
+pub(crate) async fn overdue(db: &impl ConnectionTrait, by_ms: i64) -> Result<Vec<Attempt>> {
+    let overdue = Entity::find().filter(Column::Ending.is_null()).filter(Column::LeaseUntilMs.lte(by_ms));
+    Ok(overdue.order_by_asc(Column::RunId).all(db).await?)
+}
+
+/// Several replicas may do so at once.
 pub(crate) async fn expire_overdue(app: &App) -> Result<()> {
-    let overdue = Entity::find().filter(Column::Ending.is_null()).filter(Column::LeaseUntilMs.lte(app.clock.now_ms()));
     let mut outcome = Ok(());
-    for attempt in overdue.order_by_asc(Column::RunId).all(&app.store.reader).await? {
+    for attempt in overdue(&app.store.reader, app.clock.now_ms()).await? {
         // One run's fault must not keep the others from their next attempt.
-        outcome = outcome.and(expire(app, &attempt).await);
+        if let Err(error) = expire(app, &attempt).await {
+            tracing::error!(run = attempt.run_id, error = error.for_log(), "a lease could not be taken back");
+            outcome = Err(error);
+        }
     }
     outcome
 }
