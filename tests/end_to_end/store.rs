@@ -99,6 +99,36 @@ fn a_foreign_key_store_a_lost_key_and_a_newer_schema_are_loud_errors() {
 }
 
 #[test]
+fn of_two_key_stores_that_come_to_a_new_database_together_only_one_is_taken() {
+    if !available("PostgreSQL (CHECKPOST_TEST_POSTGRES_URL)", database::postgres_url().is_some()) {
+        return;
+    }
+    let world = World::empty(true);
+    let with_own_keys = |folder| {
+        let folder = world.scratch.text_path(folder);
+        Background::start(&mut world.server_command(&["public-key", "--key-database-url=", "--data-dir", &folder]))
+    };
+    let exit_codes = || ["one", "other"].map(with_own_keys).map(|mut command| command.exit_code());
+    let first = exit_codes();
+    assert!(first.contains(&Some(0)) && first.contains(&Some(2)), "{first:?}");
+    assert_eq!(exit_codes(), first);
+}
+
+#[test]
+fn a_lease_that_cannot_be_taken_back_is_reported_and_holds_up_no_other() {
+    let mut world = World::empty(false);
+    world.serve(&[]);
+    world.admin(&["repo", "add", REPOSITORY]);
+    let runner = RawRunner::enrolled(&world, "slow", &[]);
+    let [stuck, other] = ["1", "2"].map(|digit| (world.queue(&digit.repeat(40), &[]), runner.claim()).0);
+    let fault = "SELECT RAISE(ABORT, 'no'); END; UPDATE attempts SET lease_until_ms = 0";
+    world.sql(&format!("CREATE TRIGGER t AFTER UPDATE ON runs WHEN old.id = '{stuck}' BEGIN {fault}")).unwrap();
+    world.await_state(&other, "queued");
+    world.process.as_mut().unwrap().says(&stuck);
+    run(&mut world.server_command(&["doctor"])).exits(1).says("fault leases: 1 ran out");
+}
+
+#[test]
 fn replicas_that_start_together_share_one_store() {
     if !available("PostgreSQL (CHECKPOST_TEST_POSTGRES_URL)", database::postgres_url().is_some()) {
         return;

@@ -53,28 +53,30 @@ fn fresh(id: &str, tx: &Tx) -> key::ActiveModel {
 }
 
 const STORE_ID: &str = "store_id";
-const PAIRED: &str = "has_key_store";
+/// In the key store, once a database has taken its id.
+const PAIRED: &str = "has_database";
 
-/// Each step can be repeated, after a crash or by another replica.
-async fn pair(keys: &Store, data: &Store) -> anyhow::Result<()> {
+/// The key store chooses the id, so of two that come at once only one fits. Each step can be repeated.
+async fn pair(keys: &Store, data: &Store) -> Result<()> {
     let clock = Clock::default();
-    let tx = data.write(&clock).await?;
-    let id = settings::get_or_set(&tx, STORE_ID, &random_hex::<16>()).await?;
-    tx.commit().await?;
+    if store_id(&data.reader).await?.is_empty() {
+        let tx = keys.write(&clock).await?;
+        let id = settings::get_or_set(&tx, STORE_ID, &random_hex::<16>()).await?;
+        for own in OwnKey::ALL {
+            tx.insert_if_new(fresh(own.id(), &tx)).await?;
+        }
+        tx.commit().await?;
 
-    let tx = keys.write(&clock).await?;
-    ensure!(
-        settings::get_or_set(&tx, STORE_ID, &id).await? == id,
-        "the key store does not belong to this database, which is new or was emptied: restore the database from its backup, or give it an empty key store"
-    );
-    for own in OwnKey::ALL {
-        tx.insert_if_new(fresh(own.id(), &tx)).await?;
+        let tx = data.write(&clock).await?;
+        settings::get_or_set(&tx, STORE_ID, &id).await?;
+        tx.commit().await?;
     }
-    tx.commit().await?;
-
-    let tx = data.write(&clock).await?;
-    settings::set(&tx, PAIRED, "true").await?;
-    Ok(tx.commit().await?)
+    if store_id(&data.reader).await? == store_id(&keys.reader).await? {
+        let tx = keys.write(&clock).await?;
+        settings::set(&tx, PAIRED, "true").await?;
+        tx.commit().await?;
+    }
+    Ok(())
 }
 
 pub(crate) async fn store_id(db: &impl ConnectionTrait) -> Result<String> {
@@ -90,11 +92,16 @@ impl KeyStore {
     /// The two databases are paired on their first start, and refuse any other partner from then on.
     pub(crate) async fn open(location: &Location, data: &Store) -> anyhow::Result<Self> {
         let keys = Store::open(location, store::KEY_MIGRATIONS).await.context("cannot open the key store")?;
-        if settings::get(&data.reader, PAIRED).await?.is_none() {
+        if settings::get(&keys.reader, PAIRED).await?.is_none() {
             pair(&keys, data).await?;
         }
+        let id = store_id(&data.reader).await?;
         ensure!(
-            store_id(&keys.reader).await? == store_id(&data.reader).await?,
+            !id.is_empty(),
+            "the key store does not belong to this database, which is new or was emptied: restore the database from its backup, or give it an empty key store"
+        );
+        ensure!(
+            store_id(&keys.reader).await? == id,
             "the key store does not belong to this database: restore its own keys/ folder, or name its own key database"
         );
         Ok(Self(keys))
@@ -109,6 +116,7 @@ impl KeyStore {
             owner == id,
             "the key store here belongs to another database: restore into an empty folder, or an empty key database"
         );
+        settings::set(&tx, PAIRED, "true").await?;
         tx.commit().await?;
         Ok(Self(keys))
     }
