@@ -58,7 +58,7 @@ async fn answer(request: reqwest::RequestBuilder) -> Result<Value> {
 }
 
 /// Shares `count` steps among the workers, each of which is given its own number and the step's.
-async fn per_second(count: usize, step: impl AsyncFn(usize, usize) -> Result<()>) -> Result<Value> {
+async fn per_second(count: usize, step: impl AsyncFn(usize, usize) -> Result<()>) -> Result<f64> {
     let (next, start) = (Cell::new(0), Instant::now());
     let work = async |worker| {
         while next.get() < count {
@@ -67,7 +67,7 @@ async fn per_second(count: usize, step: impl AsyncFn(usize, usize) -> Result<()>
         anyhow::Ok(())
     };
     try_join_all((0..AT_ONCE).map(work)).await?;
-    Ok(json!({"per_second": count as f64 / start.elapsed().as_secs_f64()}))
+    Ok(count as f64 / start.elapsed().as_secs_f64())
 }
 
 impl Driver {
@@ -144,7 +144,7 @@ impl Driver {
                 let installed = json!({"action": "created", "installation": {"id": 1, "account": repository["owner"]}, "repositories": [repository]});
                 self.delivery("installation", serde_json::to_vec(&installed)?.leak())?(0, 0).await?;
                 tokio::time::sleep(Duration::from_millis(500)).await;
-                per_second(*count, self.delivery("pull_request", body)?).await
+                per_second(*count, self.delivery("pull_request", body)?).await.map(Value::from)
             }
             Load::Latency { count } => {
                 let (key, mut times) = (&self.enroll(1).await?[0], Vec::new());
@@ -164,12 +164,11 @@ impl Driver {
             }
             Load::Cycles { count, findings, repositories } => {
                 let keys = self.enroll(AT_ONCE).await?;
-                per_second(*count, async |_, number| self.queue(&repositories[number % repositories.len()]).await)
-                    .await?;
-                per_second(*count, async |worker, _| {
+                let queue = async |_, number: usize| self.queue(&repositories[number % repositories.len()]).await;
+                let cycle = async |worker: usize, _| {
                     self.report(&keys[worker], &self.claim(&keys[worker]).await?, *findings).await
-                })
-                .await
+                };
+                Ok(json!({"queueing": per_second(*count, queue).await?, "cycles": per_second(*count, cycle).await?}))
             }
             Load::Idle { count } => {
                 let (keys, round) = (self.enroll(*count).await?, Duration::from_secs(LONGEST_WAIT_SECONDS));

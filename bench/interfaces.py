@@ -38,6 +38,11 @@ RUNNER_COMMANDS = """
     checkpost rotate-key
     checkpost doctor --no-sandbox
 """
+PROJECT = 'gate.fail_on = "never"\n[[check]]\nid = "lint"\nrun = "cat report.sarif"\n'
+DEAD_LETTER = """
+    INSERT INTO jobs (id, lane, work, is_leased, tries, fence)
+    VALUES ('wait-1', 'runs', '{"kind":"give_up_waiting","run_id":"1"}', FALSE, 25, 25)
+"""
 
 Work = tuple[str, Callable[[], object], int]
 
@@ -66,7 +71,7 @@ def fill(deployment: Deployment, real_runs: int, copies: int, findings: int) -> 
     return str(deployment.admin("run", "list", "--limit", "1")[0]["id"])
 
 
-def writes(client: Client, run_id: str) -> Iterator[Work]:
+def writes(deployment: Deployment, client: Client, run_id: str) -> Iterator[Work]:
     def post(path: str, body: object) -> dict[str, str]:
         return dict(json.loads(client.send(f"/api/v1/{path}", body)))
 
@@ -74,6 +79,11 @@ def writes(client: Client, run_id: str) -> Iterator[Work]:
         queued = post("runs", {"repository": REPOSITORY, "commit": os.urandom(20).hex()})["id"]
         post(f"runs/{queued}/cancel", {})
         post(f"runs/{queued}/rerun", {})
+
+    def erase_and_call_off() -> None:
+        erasure = post("erasures", {"repository": "acme/part-1", "confirm": "acme/part-1"})["id"]
+        client.send(f"/api/v1/erasures/{erasure}")
+        post(f"erasures/{erasure}/cancel", {})
 
     def made_and_ended(path: str, body: Callable[[], object], ending: str) -> Callable[[], object]:
         return lambda: post(ending.format(post(path, body())["id"]), {})
@@ -94,6 +104,16 @@ def writes(client: Client, run_id: str) -> Iterator[Work]:
     yield "POST: hold and release", made_and_ended("holds", lambda: {"reason": "A dispute"}, "holds/{}/release"), 15
     yield "POST: revoke memory", lambda: post("memory/revoke", {"repository": REPOSITORY, "prefix": "old"}), 15
     yield "POST: preview a window", lambda: post("retention", {"class": "runs", "days": "30"}), 3
+    yield "POST: erase, follow and call off", erase_and_call_off, 1
+    deployment.sql(DEAD_LETTER)
+    yield "POST: replay a dead letter", lambda: post("dead-letters/wait-1/replay", {}), 1
+
+
+def enroll(deployment: Deployment) -> None:
+    name = os.urandom(4).hex()
+    deployment.admin("runner", "invite", name, "--token-file", f"../{name}.token")
+    server, token = f"http://{deployment.address}", f"../{name}.token"
+    deployment.run(RUNNER, "enroll", "--server", server, "--token-file", token, "--identity-dir", f"../{name}")
 
 
 def as_a_step(deployment: Deployment) -> list[str]:
@@ -110,7 +130,6 @@ def everything(deployment: Deployment, run_id: str) -> Iterator[Work]:
     client = deployment.client("--admin")
     for path in [*PAGES.split(), *(f"/api/v1/{it}" for it in READS.split())]:
         yield f"`{path}`", partial(client.send, path.replace("ID", run_id)), 31
-    yield from writes(client, run_id)
     for command in map(str.split, COMMANDS.split(",")):
         arguments = [run_id if it == "ID" else it for it in command]
         yield f"`{' '.join(command)}`", partial(deployment.run, SERVER, *arguments), 5
@@ -129,6 +148,26 @@ def everything(deployment: Deployment, run_id: str) -> Iterator[Work]:
         partial(deployment.run, SERVER, *restore, "--database-url=", "--key-database-url="),
         1,
     )
+    yield "`runner invite` and `checkpost enroll`", partial(enroll, deployment), 5
+    (project := deployment.folder / "project").mkdir()
+    (project / "report.sarif").hardlink_to(deployment.folder / "code/report.sarif")
+    (project / "go.mod").write_text("module shop\n")
+    yield "`checkpost init`", partial(deployment.run, RUNNER, "init", "--force", project), 5
+    (project / "checkpost.toml").write_text(PROJECT)
+    quickstart = [
+        "quickstart",
+        "--once",
+        "--listen=127.0.0.1:0",
+        "../project",
+        "--data-dir",
+        "../quick",
+        "--database-url=",
+        "--key-database-url=",
+    ]
+    yield "`quickstart --once`, with a daemon's job", partial(deployment.run, SERVER, *quickstart), 1
+    # These come last, because some start long work in the background.
+    yield from writes(deployment, client, run_id)
+    yield "POST: start an export", partial(client.send, "/api/v1/exports", {}), 1
 
 
 def median_ms(work: Callable[[], object], most_rounds: int) -> float:

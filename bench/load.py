@@ -56,7 +56,7 @@ def intake() -> None:
     floor, count = sqlite_commits_a_second(), 20_000
     with deployed() as deployment:
         start = time.perf_counter()
-        rate = deployment.drive("intake", count, FOLDER / "payload.json")["per_second"]
+        rate = deployment.drive("intake", count, FOLDER / "payload.json")
         deployment.wait_until_routed()
         processed = count / (time.perf_counter() - start)
         [_, [stored]] = deployment.sql("SELECT count(*) FROM deliveries WHERE outcome = 'ignored:workflow_reports'")
@@ -82,37 +82,45 @@ def leases(peer: Any) -> None:
     row("From queueing to a waiting daemon's lease, p50 and p99", f"{own['p50']:.1f} and {own['p99']:.1f} ms", beside)
     for runs in (1000, 10_000):
         with deployed() as deployment:
-            rate = deployment.drive("cycles", runs)["per_second"]
+            rate = deployment.drive("cycles", runs)["cycles"]
         beside = f"graphile-worker {peer['per_second']:,.0f}: {rate / peer['per_second']:.2f} times" if peer else ""
         row(f"Signed cycles, 16 runners, {runs:,} queued", f"{rate:,.0f} a second", beside)
+    with deployed() as deployment:
+        own = deployment.drive("cycles", 3000, "--findings", 100)
+    row("Queueing through the API; cycles of 100 findings", f"{own['queueing']:,.0f}; {own['cycles']:,.0f} a second")
 
 
-def large_result() -> None:
+def large_result(fixed: int) -> None:
     """`check --upload` reads the report as `normalize` does, and then does all the rest."""
     with deployed() as deployment:
-        deployment.check_out_with(reports.report("sarif", 100_000))
-        times: dict[str, list[float]] = {"normalize": [], "check": []}
-        for _ in range(8):
-            for command in (
-                ["normalize", "report.sarif"],
-                ["check", "--report", "report.sarif", "--upload", "--format", "json"],
-            ):
-                start = time.perf_counter()
-                subprocess.run(
-                    [RUNNER, *command],
-                    env=deployment.environment,
-                    cwd=deployment.folder / "code",
-                    check=True,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                )
-                times[command[0]].append(time.perf_counter() - start)
+
+        def seconds(*command: str) -> float:
+            start = time.perf_counter()
+            subprocess.run(
+                [RUNNER, *command],
+                env=deployment.environment,
+                cwd=deployment.folder / "code",
+                check=True,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+            return time.perf_counter() - start
+
+        def upload(report: str) -> float:
             deployment.commit()
-        if not deployment.admin("run", "show", deployment.admin("run", "list")[0]["id"])["result"]["baseline"]:
-            raise RuntimeError("it was compared with no baseline")
-    floor, own = (statistics.median(it[1:]) for it in times.values())
+            return seconds("check", "--report", report, "--upload", "--format", "json")
+
+        deployment.check_out_with(reports.report("sarif", 100_000))
+        (deployment.folder / "code/before.sarif").hardlink_to(reports.report("sarif", 100_000 + fixed))
+        rounds = [
+            (upload("before.sarif"), seconds("normalize", "report.sarif"), upload("report.sarif")) for _ in range(11)
+        ]
+        comparison = deployment.admin("run", "show", deployment.admin("run", "list")[0]["id"])["result"]["baseline"]
+        if (comparison["new"], comparison["fixed"]) != (0, fixed):
+            raise RuntimeError(f"the comparison with the baseline is wrong: {comparison}")
+    _, floor, own = map(statistics.median, zip(*rounds, strict=True))
     row(
-        "100,000 findings: read, compared, sent, sealed and durable",
+        f"100,000 findings and {fixed:,} fixed: read, compared, sent, sealed and durable",
         f"{own:.2f} s",
         f"`normalize` {floor:.2f} s: {own / floor:.2f} times",
     )
@@ -139,5 +147,6 @@ def main() -> None:
     print("| Work | Checkpost | Beside it |\n|---|---|---|")
     intake()
     leases(graphile_worker(environment) if POSTGRES_URL else None)
-    large_result()
+    large_result(0)
+    large_result(1000)
     idle()
