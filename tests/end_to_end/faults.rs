@@ -2,6 +2,7 @@
 //! `CHECKPOST_TEST_FAULT_SEED` picks other faults.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use rustix::process::Signal;
 
@@ -94,12 +95,19 @@ fn nothing_acknowledged_is_lost_and_each_run_gets_one_verdict() {
             out_of_window.take().into_iter().for_each(|victim| restart(&world, victim, "+0"));
             match fault {
                 Fault::KillServer => {
-                    let flood = || Vec::from_iter((0..).map_while(ping));
                     let before = world.count("deliveries");
                     std::thread::scope(|scope| {
-                        let senders = [(); 4].map(|()| scope.spawn(flood));
+                        // The network loses some pings, so a sender goes on until `alive` is dropped.
+                        let alive = Arc::new(());
+                        let senders = [(); 4].map(|()| {
+                            let alive = Arc::downgrade(&alive);
+                            scope.spawn(move || {
+                                Vec::from_iter((0..).take_while(|_| alive.strong_count() > 0).filter_map(ping))
+                            })
+                        });
                         until("the flood", || (world.count("deliveries") > before + 20).then_some(()));
                         world.stop();
+                        drop(alive);
                         pings.extend(senders.into_iter().flat_map(|sender| sender.join().unwrap()));
                     });
                     world.serve(&[]);
