@@ -10,6 +10,8 @@ fn a_run_completes_after_its_daemon_is_killed() {
     drop(doomed);
     wait_until_gone(&pid);
     assert!(!world.workspaces().is_empty());
+    // What a kill leaves just before a workspace is made, or just after one is removed.
+    world.scratch.write("work/job-0123456789abcdef.lock", "");
 
     world.scratch.write("release", "");
     let _daemon = world.daemon("builder", &[]);

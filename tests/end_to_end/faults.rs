@@ -137,11 +137,9 @@ fn nothing_acknowledged_is_lost_and_each_run_gets_one_verdict() {
     world.advance(120);
     let mut last = start(&world, 0, "+0");
     last.says("waiting for runs");
-    until("every run to end", || {
-        (world.count("runs WHERE state = 'completed'") == runs && world.workspaces().is_empty()).then_some(())
-    });
+    until("every run to end", || (world.count("runs WHERE state = 'completed'") == runs).then_some(()));
     last.signal(Signal::TERM);
-    assert_eq!(last.exit_code(), Some(0));
+    assert_eq!((last.exit_code(), world.workspaces()), (Some(0), vec![]));
     logs += &last.log();
     world.advance(3 * 3600);
 

@@ -1,7 +1,7 @@
 //! A folder for each job. Each has a lock file beside it, so that daemons can share a work folder and still tell
 //! what a crash left behind.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -38,26 +38,40 @@ impl WorkFolder {
     }
 
     pub(crate) fn create(&self) -> io::Result<Workspace> {
-        let workspace = Workspace::lock(self.0.join(format!("{PREFIX}{}", random_hex::<8>())))?;
-        create_private(&workspace.source())?;
-        create_private(&workspace.temporary())?;
-        Ok(workspace)
+        loop {
+            let path = self.0.join(format!("{PREFIX}{}", random_hex::<8>()));
+            let lock_file = path.with_extension("lock");
+            // Until it is locked, another daemon can take the file for a leftover and remove it.
+            if let Some(workspace) = Workspace::lock(path, true)?.filter(|_| lock_file.exists()) {
+                create_private(&workspace.source())?;
+                create_private(&workspace.temporary())?;
+                return Ok(workspace);
+            }
+        }
     }
 
-    /// The workspaces that no running daemon holds.
+    /// The workspaces that no running daemon holds. Of some, a crash has left only the lock file.
     pub(crate) fn leftovers(&self) -> Vec<Workspace> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        let ours =
-            entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX) && entry.path().is_dir());
-        ours.filter_map(|entry| Workspace::lock(entry.path()).ok()).collect()
+        let ours = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));
+        let lock = |path: PathBuf| match path.extension() {
+            None if path.is_dir() => Workspace::lock(path, true).ok()?,
+            Some(extension) if extension == "lock" => Workspace::lock(path.with_extension(""), false).ok()?,
+            _ => None,
+        };
+        ours.filter_map(|entry| lock(entry.path())).collect()
     }
 }
 
 impl Workspace {
-    fn lock(path: PathBuf) -> io::Result<Self> {
-        let lock = File::create(path.with_extension("lock"))?;
-        lock.try_lock()?;
-        Ok(Self { path, _lock: lock })
+    /// None while another holds it.
+    fn lock(path: PathBuf, creates_file: bool) -> io::Result<Option<Self>> {
+        let lock = File::options().write(true).create(creates_file).open(path.with_extension("lock"))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(Self { path, _lock: lock })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
     }
 
     pub(super) fn container_name(&self) -> String {
