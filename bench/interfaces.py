@@ -40,8 +40,8 @@ RUNNER_COMMANDS = """
 """
 PROJECT = 'gate.fail_on = "never"\n[[check]]\nid = "lint"\nrun = "cat report.sarif"\n'
 DEAD_LETTER = """
-    INSERT INTO jobs (id, lane, work, is_leased, tries, fence)
-    VALUES ('wait-1', 'runs', '{"kind":"give_up_waiting","run_id":"1"}', FALSE, 25, 25)
+    INSERT INTO jobs (id, tenant_id, lane, work, is_leased, tries, fence)
+    SELECT 'wait-1', id, 'runs', '{"kind":"give_up_waiting","run_id":"1"}', FALSE, 25, 25 FROM tenants
 """
 
 Work = tuple[str, Callable[[], object], int]

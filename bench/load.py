@@ -111,6 +111,8 @@ def large_result(fixed: int) -> None:
             return seconds("check", "--report", report, "--upload", "--format", "json")
 
         deployment.check_out_with(reports.report("sarif", 100_000))
+        # A tree with a stray file makes no baseline.
+        (deployment.folder / "code/.git/info/exclude").write_text("*.sarif\n")
         (deployment.folder / "code/before.sarif").hardlink_to(reports.report("sarif", 100_000 + fixed))
         rounds = [
             (upload("before.sarif"), seconds("normalize", "report.sarif"), upload("report.sarif")) for _ in range(11)
